@@ -1,0 +1,307 @@
+//! What a host tells a module, and what a module's call results in.
+
+use crate::entries::Size;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::BTreeMap;
+
+/// The input of every hook.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Input {
+    pub event: Event,
+    pub session: Facts,
+}
+
+/// Small facts about the session. Anything large is asked for.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(rename_all = "camelCase", default)]
+pub struct Facts {
+    pub id: String,
+    pub mode: Mode,
+    /// It has a file.
+    pub saved: bool,
+    /// Milliseconds since 1970.
+    pub now: u64,
+    /// Where settings and logs live. Without it, defaults apply and nothing is written.
+    pub agent_dir: Option<String>,
+    pub model: Model,
+    pub thinking_level: Option<String>,
+    /// Pi's settings.
+    #[cfg_attr(test, ts(type = "unknown"))]
+    pub settings: Value,
+    /// The `PI_*` variables that set the threshold.
+    pub env: BTreeMap<String, String>,
+    /// The latest compaction on the branch.
+    pub compaction: Option<Boundary>,
+    /// What `note` asks have recorded on the branch since that compaction.
+    pub notes: Vec<Note>,
+    pub witness: Option<WitnessRef>,
+    /// Another Codex compaction extension is loaded.
+    pub rival: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    Tui,
+    Rpc,
+    Json,
+    #[default]
+    Print,
+    /// No provider can be reached, and the user has consented to reading persisted history.
+    Offline,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase", default)]
+pub struct Model {
+    pub provider: String,
+    pub api: String,
+    pub id: String,
+    pub base_url: String,
+    pub context_window: u64,
+    pub max_tokens: u64,
+    pub cost: Prices,
+}
+
+impl Model {
+    pub fn key(&self) -> String {
+        format!("{}/{}", self.provider, self.id)
+    }
+}
+
+/// Dollars per million tokens.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(rename_all = "camelCase", default)]
+pub struct Prices {
+    pub input: f64,
+    pub output: f64,
+    pub cache_read: f64,
+    pub cache_write: f64,
+    /// On a tier: it prices requests with more input than this.
+    pub input_tokens_above: Option<u64>,
+    pub tiers: Option<Vec<Prices>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(rename_all = "camelCase", default)]
+pub struct Boundary {
+    pub entry_id: String,
+    pub checkpoint_id: Option<String>,
+    /// It holds history that its summary does not, so a hook that fails over it cancels.
+    pub opaque: bool,
+}
+
+/// The last ordinary request.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(rename_all = "camelCase", default)]
+pub struct WitnessRef {
+    /// The entry that it ended on.
+    pub leaf_id: String,
+    /// `provider/id`.
+    pub model: String,
+    pub error: Option<ProviderError>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(rename_all = "camelCase", default)]
+pub struct ProviderError {
+    pub status: Option<u16>,
+    /// Response headers, with lower-case names.
+    pub headers: BTreeMap<String, String>,
+    /// The raw body or error event, or failing that the host's error text.
+    pub body: String,
+    /// The host recognises it as "too long".
+    pub overflow: bool,
+}
+
+/// Records that a provider refused encrypted content.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(rename_all = "camelCase", default)]
+pub struct Note {
+    /// A hash of the refused item and the account that it was refused under.
+    pub refused: Option<String>,
+    pub reasoning_before: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum Event {
+    /// Results in a `Verdict`.
+    SessionBeforeCompact {
+        reason: Reason,
+        focus: Option<String>,
+        /// The host's estimate of the context.
+        tokens: Option<u64>,
+        /// Targets of context edits that will be appended along with the result.
+        edits: Option<Vec<String>>,
+    },
+    TurnEnd {
+        stop_reason: String,
+        /// Every tool of the batch asked to end the run.
+        terminated: bool,
+        pending_input: bool,
+    },
+    AgentSettled {
+        aborted: bool,
+    },
+    SessionStart,
+    SessionEnd,
+    /// The model or the branch changed.
+    Moved,
+    /// A message joined the context. Results in a `Watch`.
+    Message {
+        size: Size,
+        /// For a successful reply: the tokens that the provider counted, in and out.
+        reported: Option<u64>,
+        /// Of those, the tokens out.
+        output: Option<u64>,
+    },
+    /// Compact in the background. The call lasts as long as the work.
+    Prepare,
+    /// A request is about to go out with a new compaction, model or credential. Results in a `Replay`.
+    Replay {
+        credential: Option<String>,
+    },
+    /// The run is about to end on a provider error. Results in a `Retry`.
+    TurnFailed,
+    /// The `recall_history` tool. Results in its text.
+    Recall {
+        query: Option<String>,
+        id: Option<String>,
+        page: Option<usize>,
+    },
+    /// A slash command.
+    Command {
+        args: String,
+        idle: bool,
+    },
+    /// Results in an `Export`, or is undefined if there is nothing to drop.
+    Export,
+    /// An event of a later version.
+    #[serde(other)]
+    #[cfg_attr(test, ts(skip))]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Manual,
+    Threshold,
+    Overflow,
+    /// A `compact` ask between two turns: answer at once, or cancel.
+    Boundary,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(default)]
+pub struct Verdict {
+    pub cancel: bool,
+    pub compaction: Option<Compaction>,
+}
+
+impl Verdict {
+    pub const CANCEL: Self = Self { cancel: true, compaction: None };
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase", default)]
+pub struct Compaction {
+    pub summary: String,
+    /// `null` keeps nothing.
+    pub first_kept_entry_id: Option<String>,
+    pub tokens_before: u64,
+    pub tokens_after: u64,
+    #[cfg_attr(test, ts(type = "unknown"))]
+    pub details: Value,
+    pub usage: Option<Usage>,
+}
+
+/// Tokens and dollars, in Pi's form.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase", default)]
+pub struct Usage {
+    pub input: u64,
+    pub output: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    pub total_tokens: u64,
+    pub cost: Cost,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase", default)]
+pub struct Cost {
+    pub input: f64,
+    pub output: f64,
+    pub cache_read: f64,
+    pub cache_write: f64,
+    pub total: f64,
+}
+
+/// The host may skip the coming `turn_end` if every module with that hook says so.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase", default)]
+pub struct Watch {
+    pub skip_turn_end: bool,
+}
+
+/// How to rewrite each request until the compaction, notes, model or credential change.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase", default)]
+pub struct Replay {
+    /// The summary is the first user item of the final payload that holds one of these.
+    pub markers: Vec<String>,
+    /// Wire items that go before the summary.
+    #[cfg_attr(test, ts(type = "unknown[]"))]
+    pub history: Vec<Value>,
+    pub keep_summary: bool,
+    /// Added to the payload's `betas` along with the history.
+    pub betas: Vec<String>,
+    /// Timestamps of the messages after the summary that the history already holds.
+    pub absorbed: Vec<i64>,
+    /// By call id, the label under which a tool result that has no call is sent as plain input.
+    pub orphans: BTreeMap<String, String>,
+    /// Replies up to this time are sent without their encrypted reasoning.
+    pub reasoning_before: u64,
+}
+
+/// Omit the failed reply, append these, and run the turn again.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(default)]
+pub struct Retry {
+    pub compaction: Option<Compaction>,
+    pub note: Option<Note>,
+}
+
+/// A new session: a checkpoint, then the kept entries. The host adds the header, ids and links.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase", default)]
+pub struct Export {
+    #[cfg_attr(test, ts(type = "unknown[]"))]
+    pub entries: Vec<Value>,
+    pub dropped: usize,
+    pub kept: usize,
+    pub tokens_before: u64,
+    pub tokens_after: u64,
+}

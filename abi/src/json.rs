@@ -1,0 +1,71 @@
+//! JSON as JavaScript writes it.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use std::borrow::Cow;
+
+/// Parses JSON that may hold lone surrogates. They are dropped, as Pi drops them from requests.
+pub fn parse<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
+    serde_json::from_slice(json).or_else(|error| match without_lone_surrogates(json) {
+        Cow::Owned(repaired) => serde_json::from_slice(&repaired),
+        Cow::Borrowed(_) => Err(error),
+    })
+}
+
+pub fn without_lone_surrogates(json: &[u8]) -> Cow<'_, [u8]> {
+    let unit_at = |at: usize| {
+        let digits = json.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    let (mut repaired, mut copied, mut at) = (Vec::new(), 0, 0);
+    while let Some(offset) = json.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
+        at += offset;
+        match unit_at(at) {
+            Some(0xD800..=0xDBFF) if matches!(unit_at(at + 6), Some(0xDC00..=0xDFFF)) => at += 12,
+            Some(0xD800..=0xDFFF) => {
+                repaired.extend_from_slice(&json[copied..at]);
+                at += 6;
+                copied = at;
+            }
+            _ => at += 2,
+        }
+    }
+    if copied == 0 {
+        return Cow::Borrowed(json);
+    }
+    repaired.extend_from_slice(&json[copied..]);
+    Cow::Owned(repaired)
+}
+
+/// Reading loosely typed JSON, where a missing or mistyped field counts as empty.
+pub trait Loose {
+    fn text(&self, key: &str) -> &str;
+    fn list(&self, key: &str) -> &[Value];
+    fn count(&self, key: &str) -> u64;
+}
+
+impl Loose for Value {
+    fn text(&self, key: &str) -> &str {
+        self[key].as_str().unwrap_or_default()
+    }
+
+    fn list(&self, key: &str) -> &[Value] {
+        self[key].as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn count(&self, key: &str) -> u64 {
+        self[key].as_u64().map_or(0, |count| count.min(u64::from(u32::MAX)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse;
+
+    #[test]
+    fn drops_lone_surrogates_and_nothing_else() {
+        let parsed: Vec<String> = parse(br#"["a\ud83db", "\ude00", "\ud83d\ude00", "\\ud83d"]"#).unwrap();
+        assert_eq!(parsed, ["ab", "", "😀", "\\ud83d"]);
+        assert!(parse::<String>(b"\"\\").is_err());
+    }
+}

@@ -1,0 +1,123 @@
+//! Reading the session's branch from the host, a page at a time, so that no one answer holds the host up.
+
+use crate::session::Cx;
+use forefold_abi::asks::Ask;
+use forefold_abi::entries::{self, Outline, Slot};
+use serde_json::{Value, value::RawValue};
+use std::collections::HashSet;
+
+const OUTLINES_PER_PAGE: usize = 500;
+const BYTES_PER_PAGE: u64 = 512 * 1024;
+/// What an entry weighs on the wire beyond its text.
+const ENTRY_OVERHEAD_BYTES: u64 = 1024;
+
+/// Walks from `leaf` (the current one if `None`) towards the root, through `until`, or until `enough` says so of
+/// a page. Oldest first.
+pub async fn walk(
+    cx: &Cx<'_>,
+    mut leaf: Option<String>,
+    until: Option<&str>,
+    mut enough: impl FnMut(&[Outline]) -> bool,
+) -> Option<Vec<Outline>> {
+    let mut walked: Vec<Outline> = Vec::new();
+    let mut visited = HashSet::new();
+    loop {
+        let ask = Ask::Outline { leaf, until: until.map(Into::into), limit: OUTLINES_PER_PAGE };
+        let page: Vec<Outline> = cx.ask(ask).await?;
+        let arrived = |last: &&Outline| until == Some(&last.id) || enough(&page);
+        leaf = page.last().filter(|last| !{ arrived }(last)).and_then(|last| last.parent_id.clone());
+        walked.extend(page);
+        if leaf.as_ref().is_none_or(|next| !visited.insert(next.clone())) {
+            walked.reverse();
+            return Some(walked);
+        }
+    }
+}
+
+fn ends_on_compaction(page: &[Outline]) -> bool {
+    page.last().is_some_and(|entry| entry.kind == "compaction")
+}
+
+/// The model's context as of `leaf`.
+pub async fn context(cx: &Cx<'_>, leaf: Option<String>) -> Option<Vec<Slot>> {
+    let recent = walk(cx, leaf, None, ends_on_compaction).await?;
+    let mut branch = match recent.first() {
+        Some(Outline { kind, id, parent_id: Some(parent), target: Some(kept), .. })
+            if kind == "compaction" && kept != id =>
+        {
+            walk(cx, Some(parent.clone()), Some(kept), |_| false).await?
+        }
+        _ => Vec::new(),
+    };
+    branch.extend(recent);
+    Some(entries::context(branch))
+}
+
+/// The entries after `leaf`, provided that the context up to it is still what it was.
+pub async fn tail_after(cx: &Cx<'_>, leaf: &str, pending_edits: &[String]) -> Option<Vec<Outline>> {
+    let mut walked = walk(cx, None, Some(leaf), ends_on_compaction).await?.into_iter();
+    walked.next().filter(|first| first.id == leaf)?;
+    let tail: Vec<_> = walked.collect();
+    let edited = tail.iter().filter(|entry| entry.kind == "context_edit").filter_map(|edit| edit.target.as_ref());
+    let intact = edited.chain(pending_edits).all(|target| tail.iter().any(|entry| &entry.id == target));
+    intact.then_some(tail)
+}
+
+async fn fetch(cx: &Cx<'_>, ids: Vec<String>, verbatim: bool) -> Option<Vec<Value>> {
+    let wanted = ids.len();
+    let raw: Vec<Box<RawValue>> = cx.ask(Ask::Entries { ids, verbatim }).await?;
+    // An entry nested too deeply to read must not make its neighbours unreadable.
+    let parse = |entry: Box<RawValue>| forefold_abi::json::parse(entry.get().as_bytes()).unwrap_or_default();
+    (raw.len() == wanted).then(|| raw.into_iter().map(parse).collect())
+}
+
+pub async fn entry(cx: &Cx<'_>, id: &str) -> Option<Value> {
+    fetch(cx, vec![id.into()], false).await?.pop()
+}
+
+/// Hands each slot's entry to `visit`, edited. Omitted entries are skipped; an unreadable one is `null`.
+pub async fn read(cx: &Cx<'_>, slots: &[&Slot], verbatim: bool, mut visit: impl FnMut(&Slot, Value)) -> Option<()> {
+    let mut rest = slots;
+    while !rest.is_empty() {
+        let mut bytes = 0;
+        let fits = |slot: &&&Slot| {
+            let had_room = bytes < BYTES_PER_PAGE;
+            bytes += slot.entry.size.tokens() * entries::BYTES_PER_TOKEN + ENTRY_OVERHEAD_BYTES;
+            had_room
+        };
+        let page;
+        (page, rest) = rest.split_at(rest.iter().take_while(fits).count());
+        let ids = page.iter().flat_map(|slot| [&slot.entry.id].into_iter().chain(&slot.edit)).cloned().collect();
+        let mut fetched = fetch(cx, ids, verbatim).await?.into_iter();
+        for slot in page {
+            let entry = fetched.next()?;
+            let edit = slot.edit.as_ref().and_then(|_| fetched.next());
+            if let Some(entry) = entries::edited(entry, edit.as_ref()) {
+                visit(slot, entry);
+            }
+        }
+    }
+    Some(())
+}
+
+/// Where to cut so that about `keep` estimated tokens remain, and no tool result is parted from its call.
+pub fn cut_keeping(slots: &[Slot], keep: u64) -> usize {
+    let (mut best, mut best_miss) = (slots.len(), keep);
+    let (mut kept, mut results_open) = (0, false);
+    for (at, Slot { entry, .. }) in slots.iter().enumerate().rev().filter(|(_, slot)| slot.entry.is_message()) {
+        kept += entry.size.tokens();
+        results_open = entry.kind == "toolResult" || (results_open && entry.kind != "assistant");
+        if !results_open && kept.abs_diff(keep) <= best_miss {
+            (best, best_miss) = (at, kept.abs_diff(keep));
+        }
+        if kept > 2 * keep {
+            break;
+        }
+    }
+    best
+}
+
+/// The estimated tokens of the messages among these.
+pub fn weigh(slots: &[Slot]) -> u64 {
+    slots.iter().filter(|slot| slot.entry.is_message()).map(|slot| slot.entry.size.tokens()).sum()
+}

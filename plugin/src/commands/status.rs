@@ -1,0 +1,124 @@
+//! The views of `/forefold`. Each line fits 80 columns.
+
+use crate::branch;
+use crate::checkpoint::Checkpoint;
+use crate::diagnostics::{self, Trigger};
+use crate::preemptive::marks::Marks;
+use crate::remote::failure::{Code, Failure};
+use crate::remote::{self, job::Phase, ladder};
+use crate::session::Cx;
+use crate::text::{grouped, line};
+use forefold_abi::entries::Slot;
+use forefold_abi::events::Usage;
+use serde::Deserialize;
+use serde_json::Value;
+
+const GAUGE_COLUMNS: u64 = 60;
+const LISTED_COMPACTIONS: usize = 10;
+
+fn gauge(tokens: u64, marks: &Marks, window: u64) -> String {
+    let column = |tokens: u64| (tokens * GAUGE_COLUMNS / window.max(1)).min(GAUGE_COLUMNS - 1) as usize;
+    let bar: String = (0..GAUGE_COLUMNS as usize).map(|at| if at < column(tokens) { '█' } else { '░' }).collect();
+    let mut ruler = String::new();
+    for (tokens, letter) in [(marks.prepare, 'P'), (marks.commit, 'T'), (marks.limit, 'L')] {
+        ruler = format!("{ruler:width$}{letter}", width = column(tokens));
+    }
+    format!("{bar}\n{ruler}")
+}
+
+fn route(cx: &Cx) -> String {
+    if remote::leaves_to_host(cx) {
+        return "host (left to later hooks or Pi)".into();
+    }
+    let credential = cx.state().jobs.reader.as_ref().map(|reader| reader.account().to_owned());
+    let (routes, resting) = ladder::open_routes(cx, credential.as_deref(), Trigger::Ahead);
+    let names: Vec<_> = routes.iter().map(ToString::to_string).chain(["digest".into()]).collect();
+    names.join(" → ") + &resting.map(|cause| format!("\n           resting after {cause}")).unwrap_or_default()
+}
+
+fn row(number: usize, entry: &Value) -> String {
+    let usage = Usage::deserialize(&entry["usage"]).unwrap_or_default();
+    let input = usage.input + usage.cache_read + usage.cache_write;
+    let cached = (100 * usage.cache_read).checked_div(input).map_or("–".into(), |percent| format!("{percent}%"));
+    let (method, freed, waited) = match Checkpoint::parse(&entry["details"]) {
+        Some(Checkpoint { method, stats, .. }) => {
+            (line(&method, 20), grouped(stats.freed_tokens), format!("{:.1} s", stats.waited_ms as f64 / 1000.0))
+        }
+        None => ("(not Forefold)".into(), "–".into(), "–".into()),
+    };
+    format!("{number:>3}  {method:<20} {freed:>9} {cached:>7} {:>9} {waited:>9}", format!("${:.4}", usage.cost.total))
+}
+
+async fn history(cx: &Cx<'_>) -> Option<String> {
+    let branch = branch::walk(cx, None, None, |_| false).await?;
+    let compactions = branch.into_iter().filter(|entry| entry.kind == "compaction");
+    let slots: Vec<_> = compactions.map(|entry| Slot { entry, edit: None }).collect();
+    let mut number = slots.len().saturating_sub(LISTED_COMPACTIONS);
+    let listed: Vec<_> = slots[number..].iter().collect();
+    let mut table = format!("  #  {:<20} {:>9} {:>7} {:>9} {:>9}", "method", "freed", "cached", "cost", "waited");
+    let add = |_: &Slot, entry| {
+        number += 1;
+        table += &format!("\n{}", row(number, &entry));
+    };
+    branch::read(cx, &listed, false, add).await?;
+    (!slots.is_empty()).then_some(table)
+}
+
+pub async fn overview(cx: &Cx<'_>) -> String {
+    cx.host.leave_host_thread().await;
+    let (marks, window) = (Marks::of(cx), cx.facts.model.context_window);
+    let measured = cx.state().meter.tokens();
+    let (tokens, about) = match measured {
+        Some(tokens) => (tokens, ""),
+        None => {
+            let slots = branch::context(cx, None).await.unwrap_or_default();
+            (slots.iter().map(|slot| slot.entry.size.tokens()).sum(), "about ")
+        }
+    };
+    let job = match cx.state().jobs.phase() {
+        Phase::Idle if !marks.threshold.enabled => "none (automatic compaction is off)".into(),
+        Phase::Idle => "none".into(),
+        Phase::Running { started_at, .. } => format!("running for {} s", cx.now().saturating_sub(started_at) / 1000),
+        Phase::Ready(prepared) => {
+            format!("ready, will free {} tokens", grouped(prepared.checkpoint.stats.freed_tokens))
+        }
+    };
+    let moved = match marks.commit {
+        _ if marks.crowded => "; moved to the limit",
+        commit if commit != marks.threshold.tokens => "; Pi's own trigger applies",
+        _ => "",
+    };
+    [
+        format!("Forefold: {about}{} of {} tokens", grouped(tokens), grouped(window)),
+        gauge(tokens, &marks, window),
+        format!("Prepare    {}", grouped(marks.prepare)),
+        format!("Threshold  {} (set by {}{moved})", grouped(marks.commit), marks.threshold.rule),
+        format!("Limit      {}", grouped(marks.limit)),
+        format!("Route      {}", route(cx)),
+        format!("Job        {job}\n"),
+        history(cx).await.unwrap_or("No compactions yet.".into()),
+    ]
+    .join("\n")
+}
+
+pub fn last_operation(cx: &Cx) -> String {
+    let Some(row) = diagnostics::last(cx) else { return "Forefold: no operation in this session yet.".into() };
+    let failure =
+        row.code.map(|code| format!(" {}", Failure { status: row.status, ..code.into() })).unwrap_or_default();
+    let scope = if row.code == Some(Code::RemoteTimeout) { format!(", {} limit", row.scope) } else { String::new() };
+    [
+        format!("Forefold: last operation {}", line(&row.operation, 40)),
+        format!("Trigger   {}", row.trigger),
+        format!("Route     {}", row.route.map_or("none".into(), |route| route.to_string())),
+        format!("Outcome   {}{failure}{scope}", row.outcome),
+        format!("Requests  {} sent, {} folded", row.attempts, row.folds),
+        format!("Usage     {} tokens, ${:.4}", grouped(row.usage.total_tokens), row.usage.cost.total),
+        format!("Time      {} ms", grouped(row.elapsed_ms)),
+        format!(
+            "Limits    {} ms of silence, {} ms in all",
+            grouped(row.stage_timeout_ms),
+            grouped(row.request_timeout_ms)
+        ),
+    ]
+    .join("\n")
+}

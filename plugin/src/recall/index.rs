@@ -1,0 +1,111 @@
+//! The compacted entries that may be recalled, in lower case. Built on the first search, and extended after that.
+
+use crate::branch;
+use crate::checkpoint::{Checkpoint, Seen};
+use crate::message::{Message, Speaker, each_leaf};
+use crate::session::Cx;
+use crate::text::line;
+use forefold_abi::entries::{self, Outline, Slot};
+use serde_json::Value;
+use std::collections::{HashMap, HashSet};
+
+const TOOL: &str = "recall_history";
+
+pub struct Document {
+    pub slot: Slot,
+    pub source: String,
+    pub lowered: String,
+}
+
+#[derive(Default)]
+pub struct Index {
+    /// Oldest first.
+    pub documents: Vec<Document>,
+    /// Some history was left out for want of consent.
+    pub withheld: bool,
+    branch: Vec<Outline>,
+    consented: bool,
+    /// What each compaction entry recorded.
+    records: HashMap<String, Option<Seen>>,
+}
+
+/// Who said it, and what. `None` for what is never recalled.
+fn recallable(entry: Value) -> Option<(String, String)> {
+    let Message { speaker, mut text, calls } = Message::of(entry)?;
+    for call in calls.iter().filter(|call| call.name != TOOL) {
+        text += &format!("\n{}:", call.name);
+        each_leaf(&call.arguments, &mut |argument| text.extend([" ", argument]));
+    }
+    let source = match speaker {
+        Speaker::User => "user".into(),
+        Speaker::Assistant => "assistant".into(),
+        Speaker::Shell => "user's shell command".into(),
+        Speaker::Tool { name, .. } if name != TOOL => format!("output of {}", line(&name, 60)),
+        Speaker::Tool { .. } | Speaker::Other => return None,
+    };
+    Some((source, text))
+}
+
+pub async fn originals(cx: &Cx<'_>, documents: &[&Document]) -> Option<Vec<String>> {
+    let slots: Vec<_> = documents.iter().map(|document| &document.slot).collect();
+    let mut texts = Vec::new();
+    branch::read(cx, &slots, false, |_, entry| texts.push(recallable(entry).unwrap_or_default().1)).await?;
+    Some(texts)
+}
+
+impl Index {
+    pub async fn refresh(&mut self, cx: &Cx<'_>, consented: bool) -> Option<()> {
+        let known_leaf = self.branch.last().map(|entry| entry.id.clone());
+        let walked = branch::walk(cx, None, known_leaf.as_deref(), |_| false).await?;
+        let extends = known_leaf.is_some() && walked.first().map(|entry| &entry.id) == known_leaf.as_ref();
+        let reshaped = walked.iter().skip(1).any(|entry| matches!(entry.kind.as_str(), "compaction" | "context_edit"));
+        self.branch.truncate(if extends { self.branch.len() - 1 } else { 0 });
+        self.branch.extend(walked);
+        if extends && !reshaped && consented == self.consented {
+            return Some(());
+        }
+        self.consented = consented;
+        let slots = entries::with_edits(self.branch.clone());
+        let unread = |slot: &&Slot| slot.entry.kind == "compaction" && !self.records.contains_key(&slot.entry.id);
+        let compactions: Vec<_> = slots.iter().filter(unread).collect();
+        let record = |slot: &Slot, entry: Value| {
+            self.records
+                .insert(slot.entry.id.clone(), Checkpoint::parse(&entry["details"]).and_then(|found| found.seen));
+        };
+        branch::read(cx, &compactions, false, record).await?;
+        let allowed = self.allowed(&slots);
+
+        let key = |slot: &Slot| (slot.entry.id.clone(), slot.edit.clone());
+        let mut known: HashMap<_, _> =
+            self.documents.drain(..).map(|document| (key(&document.slot), document)).collect();
+        let missing: Vec<_> = allowed.iter().copied().filter(|slot| !known.contains_key(&key(slot))).collect();
+        let add = |slot: &Slot, entry| {
+            let document =
+                |(source, text): (_, String)| Document { slot: slot.clone(), source, lowered: text.to_lowercase() };
+            known.extend(recallable(entry).map(|found| (key(slot), document(found))));
+        };
+        branch::read(cx, &missing, false, add).await?;
+        self.documents = allowed.iter().filter_map(|slot| known.remove(&key(slot))).collect();
+        Some(())
+    }
+
+    /// The messages before the context that the provider saw unaltered; with consent, also those without a record.
+    fn allowed<'a>(&mut self, slots: &'a [Slot]) -> Vec<&'a Slot> {
+        let position: HashMap<_, _> = slots.iter().enumerate().map(|(at, slot)| (&slot.entry.id, at)).collect();
+        let (mut recorded, mut hidden, mut context_start) = (vec![false; slots.len()], HashSet::new(), 0);
+        for (at, Slot { entry, .. }) in slots.iter().enumerate().filter(|(_, slot)| slot.entry.kind == "compaction") {
+            context_start = entry.target.as_ref().and_then(|kept| position.get(kept)).map_or(at, |kept| at.min(*kept));
+            if let Some(Some(seen)) = self.records.get(&entry.id)
+                && let (Some(first), Some(last)) = (position.get(&seen.first), position.get(&seen.last))
+            {
+                (*first..=*last).for_each(|covered| recorded[covered] = true);
+                hidden.extend(&seen.hidden);
+            }
+        }
+        let compacted = slots[..context_start].iter().zip(recorded);
+        let candidates: Vec<_> =
+            compacted.filter(|(slot, _)| slot.entry.is_message() && !hidden.contains(&slot.entry.id)).collect();
+        self.withheld = !self.consented && candidates.iter().any(|(_, recorded)| !recorded);
+        candidates.into_iter().filter(|(_, recorded)| *recorded || self.consented).map(|(slot, _)| slot).collect()
+    }
+}

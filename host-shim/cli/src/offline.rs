@@ -1,0 +1,148 @@
+//! A host with a session file and no provider: it holds a branch and answers what is asked about it.
+
+use crate::warn;
+use anyhow::{Context, Result};
+use forefold_abi::asks::{Ask, Level, Outcome};
+use forefold_abi::entries::{Outline, Size};
+use forefold_abi::events::{Boundary, Compaction, Event, Facts, Input, Mode, Reason, Verdict};
+use forefold_abi::json::Loose;
+use forefold_host::Plugins;
+use forefold_host::session_file::SessionFile;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::{Value, json, value::RawValue};
+use std::collections::HashMap;
+use std::path::Path;
+
+/// Drawn only on a terminal.
+pub fn progress(what: &'static str, total: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%").expect("the template is valid");
+    ProgressBar::new(total).with_style(style).with_message(what).with_finish(indicatif::ProgressFinish::AndClear)
+}
+
+pub fn open(path: &Path) -> Result<SessionFile> {
+    let bar = progress("Reading", path.metadata().map_or(0, |found| found.len()));
+    let session = SessionFile::open(path, |read| bar.set_position(read));
+    drop(bar);
+    let session = session.with_context(|| format!("cannot read {}", path.display()))?;
+    session.problems.iter().for_each(|problem| warn(problem));
+    Ok(session)
+}
+
+pub struct Offline<'a> {
+    plugins: &'a Plugins,
+    file: &'a SessionFile,
+    pub facts: Facts,
+    branch: Vec<Outline>,
+    positions: HashMap<String, usize>,
+    /// The latest compaction made here. No earlier one is ever asked for.
+    made: Option<(String, Value)>,
+    /// What the modules have had done since these were last taken.
+    pub prepared: bool,
+    pub committed: Option<Compaction>,
+    pub failed: bool,
+}
+
+impl<'a> Offline<'a> {
+    pub fn new(plugins: &'a Plugins, file: &'a SessionFile) -> Result<Self> {
+        let mut facts = Facts { id: file.header.text("id").into(), mode: Mode::Offline, ..Facts::default() };
+        let chosen = file.last(&["model_change", "assistant"])?;
+        let (provider, id) = match chosen.get("message") {
+            Some(reply) => (reply.text("provider"), reply.text("model")),
+            None => (chosen.text("provider"), chosen.text("modelId")),
+        };
+        (facts.model.provider, facts.model.id) = (provider.into(), id.into());
+        facts.thinking_level = file.last(&["thinking_level_change"])?["thinkingLevel"].as_str().map(Into::into);
+        Ok(Self {
+            plugins,
+            file,
+            facts,
+            branch: Vec::new(),
+            positions: HashMap::new(),
+            made: None,
+            prepared: false,
+            committed: None,
+            failed: false,
+        })
+    }
+
+    pub fn leaf(&self) -> Option<String> {
+        self.branch.last().map(|entry| entry.id.clone())
+    }
+
+    pub fn append(&mut self, entry: Outline) {
+        if entry.kind == "compaction" {
+            self.facts.compaction = Some(Boundary { entry_id: entry.id.clone(), ..Boundary::default() });
+        }
+        self.positions.insert(entry.id.clone(), self.branch.len());
+        self.branch.push(Outline { parent_id: self.leaf(), ..entry });
+    }
+
+    /// Runs the chain for one event.
+    pub fn emit(&mut self, event: Event) -> Value {
+        let input = serde_json::to_vec(&Input { event, session: self.facts.clone() }).expect("events are plain JSON");
+        let run = self.plugins.start(input).expect("the input is an event");
+        let answer = |ask: &RawValue| {
+            serde_json::from_str(ask.get()).ok().and_then(|ask| self.answer(ask)).unwrap_or(b"null".into())
+        };
+        let mut failures = Vec::new();
+        let result = run.finish(answer, |line| failures.push(line));
+        failures.iter().for_each(|line| warn(line));
+        self.failed |= !failures.is_empty();
+        result
+    }
+
+    /// Runs the `session_before_compact` chain.
+    pub fn compact(&mut self, reason: Reason, tokens: Option<u64>, commit: bool) -> Outcome {
+        let verdict = self.emit(Event::SessionBeforeCompact { reason, focus: None, tokens, edits: None });
+        match serde_json::from_value(verdict) {
+            Ok(Verdict { compaction: Some(compaction), .. }) => {
+                if commit {
+                    self.commit(compaction);
+                }
+                Outcome::Compaction
+            }
+            Ok(_) => Outcome::Cancel,
+            Err(_) => Outcome::Undefined,
+        }
+    }
+
+    fn commit(&mut self, compaction: Compaction) {
+        let id = format!("made-{}", self.branch.len());
+        let size = Size { bytes: compaction.summary.len() as u32, images: 0 };
+        let target = compaction.first_kept_entry_id.clone().or(Some(id.clone()));
+        self.append(Outline { id: id.clone(), parent_id: None, kind: "compaction".into(), size, target });
+        if let Some(boundary) = &mut self.facts.compaction {
+            boundary.checkpoint_id = compaction.details["id"].as_str().map(Into::into);
+        }
+        self.made =
+            Some((id, json!({ "type": "compaction", "summary": compaction.summary, "details": compaction.details })));
+        self.committed = Some(compaction);
+    }
+
+    fn answer(&mut self, ask: Ask) -> Option<Vec<u8>> {
+        match ask {
+            Ask::Outline { leaf, until, limit } => {
+                let end = leaf.map_or(Some(self.branch.len()), |leaf| Some(self.positions.get(&leaf)? + 1))?;
+                let page: Vec<_> = self.branch[..end].iter().rev().take(limit).collect();
+                let last =
+                    page.iter().position(|entry| entry.kind == "compaction" || Some(&entry.id) == until.as_ref());
+                return serde_json::to_vec(&page[..last.map_or(page.len(), |last| last + 1)]).ok();
+            }
+            Ask::Entries { ids, .. } => {
+                let entry = |id: &String| match &self.made {
+                    Some((made, entry)) if made == id => Some(entry.to_string().into_bytes()),
+                    _ => self.file.entry_json(id).inspect_err(|error| warn(&error.to_string())).ok(),
+                };
+                let entries: Vec<_> = ids.iter().map(entry).collect::<Option<_>>()?;
+                return Some([b"[", entries.join(&b',').as_slice(), b"]"].concat());
+            }
+            Ask::Compact { commit } => return serde_json::to_vec(&self.compact(Reason::Boundary, None, commit)).ok(),
+            Ask::Prepare => drop(self.emit(Event::Prepare)),
+            // A module shows a status while it works.
+            Ask::Status { text: Some(_), .. } => self.prepared = true,
+            Ask::Notify { level: Level::Warning, text } => warn(text.trim_start_matches("Forefold: ")),
+            _ => {}
+        }
+        None
+    }
+}

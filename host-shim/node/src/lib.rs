@@ -1,0 +1,93 @@
+//! The host library for Node. Everything crosses as JSON text.
+
+#![allow(unsafe_code)]
+
+use forefold_host::publish::{self, Origin};
+use forefold_host::{Plugins, Step};
+use napi::bindgen_prelude::{Env, Object, Result};
+use napi_derive::napi;
+use serde_json::json;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+fn encode(step: Step) -> String {
+    match step {
+        Step::Pending => r#"{"step":"pending"}"#.into(),
+        Step::Cancelled => r#"{"step":"cancelled"}"#.into(),
+        Step::Ask { id, ask } => format!(r#"{{"step":"ask","id":{id},"ask":{ask}}}"#),
+        Step::Failure(line) => json!({ "step": "failure", "line": line }).to_string(),
+        Step::Done(result) => format!(r#"{{"step":"done","result":{result}}}"#),
+    }
+}
+
+/// Runs `work` on a thread of its own. Waiting on libuv's pool would starve Node's file calls and hang its exit.
+fn in_background(env: &Env, work: impl FnOnce() -> Result<String> + Send + 'static) -> Result<Object<'_>> {
+    let (deferred, promise) = env.create_deferred()?;
+    std::thread::Builder::new().name("forefold".into()).spawn(move || {
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+        deferred
+            .resolve(move |_| outcome.unwrap_or_else(|_| Err(napi::Error::from_reason("the host library panicked"))));
+    })?;
+    Ok(promise)
+}
+
+#[napi]
+pub struct Host(Plugins);
+
+#[napi]
+impl Host {
+    #[napi(constructor, catch_unwind)]
+    pub fn new(directories: Vec<String>) -> Self {
+        Self(Plugins::load(&directories.into_iter().map(PathBuf::from).collect::<Vec<_>>()))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn report(&self) -> String {
+        self.0.report().to_string()
+    }
+
+    #[napi(catch_unwind)]
+    pub fn start(&self, input: String) -> Result<Run> {
+        Ok(Run(Arc::new(self.0.start(input.into_bytes()).map_err(|_| napi::Error::from_reason("invalid event"))?)))
+    }
+
+    /// Writes an export beside `file`, under a name in Pi's own style, and resolves to its path.
+    #[napi(catch_unwind)]
+    pub fn publish<'env>(&self, env: &'env Env, export: String, file: String, cwd: String) -> Result<Object<'env>> {
+        in_background(env, move || {
+            let export = forefold_abi::json::parse(export.as_bytes()).map_err(std::io::Error::from)?;
+            let (id, file) = (publish::new_session_id(), Path::new(&file));
+            let path = file.with_file_name(format!("{}_{id}.jsonl", publish::now().replace([':', '.'], "-")));
+            publish::export(&export, &Origin { file, cwd: &cwd }, &id, &path)?;
+            Ok(path.to_string_lossy().into())
+        })
+    }
+}
+
+#[napi]
+pub struct Run(Arc<forefold_host::Run>);
+
+#[napi]
+impl Run {
+    /// The next step, if it needs no waiting.
+    #[napi(catch_unwind)]
+    pub fn poll(&self) -> String {
+        encode(self.0.next(false))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn wait<'env>(&self, env: &'env Env) -> Result<Object<'env>> {
+        let run = self.0.clone();
+        in_background(env, move || Ok(encode(run.next(true))))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn reply(&self, id: u32, answer: String) {
+        self.0.reply(id.into(), answer.as_bytes());
+    }
+
+    #[napi(catch_unwind)]
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
+}

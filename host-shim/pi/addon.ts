@@ -1,0 +1,88 @@
+// Loads the Node addon, and pulls one event through the chain.
+
+import { existsSync, readdirSync } from "node:fs";
+import { createRequire } from "node:module";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import type { Ask, Input } from "./generated.ts";
+
+interface Run {
+  poll(): string;
+  wait(): Promise<string>;
+  reply(id: number, answer: string): void;
+  cancel(): void;
+}
+
+export interface Host {
+  report(): string;
+  start(input: string): Run;
+  publish(exported: string, file: string, cwd: string): Promise<string>;
+}
+
+type Step =
+  | { step: "pending" | "cancelled" }
+  | { step: "ask"; id: number; ask: Ask }
+  | { step: "failure"; line: string }
+  | { step: "done"; result: unknown };
+
+export interface Listener {
+  /** May return a promise. Whatever it throws reaches the plugin as "cannot". */
+  answer(ask: Ask): unknown;
+  report(line: string): void;
+}
+
+export const root: string = fileURLToPath(new URL("../..", import.meta.url));
+
+/** Throws an error that tells the user what to run. */
+export function loadHost(agentDir: string): { host: Host; rejected: string[] } {
+  const dist = join(root, "dist");
+  const platform = `${process.platform}-${process.arch}`;
+  const addon = join(dist, `forefold.${platform}.node`);
+  const rebuild = `Run \`npm run build\` in ${root} (it needs Rust), then restart Pi.`;
+  if (!existsSync(addon)) {
+    const other = existsSync(dist) && readdirSync(dist).find((name) => name.endsWith(".node"));
+    if (other) throw new Error(`this copy is built for ${other.split(".")[1]}, not ${platform}. Install it from git.`);
+    throw new Error(`it is not built. ${rebuild}`);
+  }
+  let host: Host;
+  try {
+    const native: { Host: new (directories: string[]) => Host } = createRequire(import.meta.url)(addon);
+    host = new native.Host([join(dist, "plugins"), join(agentDir, "forefold", "plugins")]);
+  } catch (error) {
+    throw new Error(`its addon does not load (${String(error).split("\n")[0]}). ${rebuild}`);
+  }
+  const report: { loaded: { id: string }[]; rejected: { reason: string }[] } = JSON.parse(host.report());
+  const rejected = report.rejected.map(({ reason }) => reason);
+  if (report.loaded[0]?.id !== "remote-compaction")
+    throw new Error(`${rejected[0] ?? "its plugin is missing"}. ${rebuild}`);
+  return { host, rejected };
+}
+
+/** Resolves to the chain's result; `null` is undefined. Rejects if it is cancelled. */
+export async function pull(host: Host, input: Input, listener: Listener, signals: AbortSignal[]): Promise<unknown> {
+  const run = host.start(JSON.stringify(input));
+  const cancel = (): void => run.cancel();
+  const reply = (id: number, answer: unknown): void => run.reply(id, JSON.stringify(answer ?? null));
+  for (const signal of signals) signal.aborted ? cancel() : signal.addEventListener("abort", cancel);
+  try {
+    for (let step: Step = JSON.parse(run.poll()); ; ) {
+      if (step.step === "done") return step.result;
+      if (step.step === "cancelled") throw new Error("cancelled");
+      if (step.step === "failure") listener.report(step.line);
+      if (step.step === "ask") {
+        const { id, ask } = step;
+        try {
+          const answer = listener.answer(ask);
+          if (answer instanceof Promise) answer.then((value) => reply(id, value)).catch(() => reply(id, null));
+          else reply(id, answer);
+        } catch {
+          reply(id, null);
+        }
+      }
+      step = JSON.parse(step.step === "pending" ? await run.wait() : run.poll());
+    }
+  } finally {
+    cancel();
+    for (const signal of signals) signal.removeEventListener("abort", cancel);
+  }
+}

@@ -1,0 +1,78 @@
+// Pi's session entries in the ABI's terms. Nothing here walks further back than it is asked to.
+
+import type { ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
+import type { Boundary, Note, Outline, Size } from "./generated.ts";
+
+type Sessions = ExtensionContext["sessionManager"];
+type Block = { type?: string; text?: string; thinking?: string; arguments?: unknown };
+type Sized = { content?: unknown; output?: unknown; summary?: unknown; excludeFromContext?: boolean };
+
+export const NOTE_TYPE = "forefold";
+
+export function* ancestors(sessions: Sessions, leaf: string | null): Generator<SessionEntry> {
+  for (let entry = sessions.getEntry(leaf ?? ""); entry; entry = sessions.getEntry(entry.parentId ?? "")) yield entry;
+}
+
+/** The bytes of all the text in a value, without building its JSON. */
+export function textBytes(value: unknown): number {
+  if (typeof value === "string") return Buffer.byteLength(value);
+  if (ArrayBuffer.isView(value)) return value.byteLength;
+  if (typeof value !== "object" || value === null) return 0;
+  return Object.values(value).reduce((sum: number, part) => sum + textBytes(part), 0);
+}
+
+export function sizeOf({ content, output, summary, excludeFromContext }: Sized): Size {
+  const blocks: Block[] = Array.isArray(content) ? content : [{ arguments: content }];
+  const bytes = textBytes([output, summary, blocks.map((block) => block?.text ?? block?.thinking ?? block?.arguments)]);
+  return { bytes: excludeFromContext ? 0 : bytes, images: blocks.filter((block) => block?.type === "image").length };
+}
+
+export function outlines(sessions: Sessions, leaf: string | null, until: string | null, limit: number): Outline[] {
+  const page: Outline[] = [];
+  for (const entry of ancestors(sessions, leaf ?? sessions.getLeafId())) {
+    const message = entry.type === "message" ? entry.message : undefined;
+    const target =
+      entry.type === "context_edit" ? entry.targetId : entry.type === "compaction" ? entry.firstKeptEntryId : null;
+    const size = sizeOf((message ?? entry) as Sized);
+    page.push({ id: entry.id, parentId: entry.parentId, kind: message?.role ?? entry.type, size, target });
+    if (page.length >= limit || entry.id === until || entry.type === "compaction") break;
+  }
+  return page;
+}
+
+/** Without image data, signatures and tool details, which can outweigh the text many times. */
+export function slim(entry: SessionEntry | undefined): unknown {
+  if (entry?.type !== "message" || !("content" in entry.message) || !Array.isArray(entry.message.content)) return entry;
+  const content = entry.message.content.filter((block) => block.type === "text" || block.type === "toolCall");
+  return { ...entry, message: { ...entry.message, content, details: undefined } };
+}
+
+function boundaryOf(entry: SessionEntry & { details?: unknown }): Boundary {
+  const details = entry.details as { kind?: unknown; id?: unknown; opaque?: { summarized?: boolean }[] } | undefined;
+  const ours = details?.kind === "forefold";
+  const hasItem = ours && (!Array.isArray(details.opaque) || details.opaque.some((item) => !item?.summarized));
+  const checkpointId = ours ? String(details.id) : null;
+  return { entryId: entry.id, checkpointId, opaque: hasItem || details?.kind === "pi-codex-remote-compaction" };
+}
+
+/** Follows the branch's latest compaction and the notes after it, at a cost of the new entries alone. */
+export class BranchWatch {
+  private leaf: string | null = null;
+  private known: { compaction: Boundary | null; notes: Note[] } = { compaction: null, notes: [] };
+
+  current(sessions: Sessions): { compaction: Boundary | null; notes: Note[] } {
+    let found: typeof this.known = { compaction: null, notes: [] };
+    for (const entry of ancestors(sessions, sessions.getLeafId())) {
+      if (entry.id === this.leaf) found = { ...this.known, notes: [...this.known.notes, ...found.notes] };
+      else if (entry.type === "compaction") found.compaction = boundaryOf(entry);
+      else {
+        if (entry.type === "custom" && entry.customType === NOTE_TYPE) found.notes.unshift(entry.data as Note);
+        continue;
+      }
+      break;
+    }
+    this.leaf = sessions.getLeafId();
+    this.known = found;
+    return found;
+  }
+}

@@ -1,0 +1,201 @@
+// One session's line to the plugins: it states the facts, and carries out what is asked.
+
+import type { Api, Message, Model } from "@earendil-works/pi-ai";
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { type Host, pull } from "./addon.ts";
+import { BranchWatch, NOTE_TYPE, outlines, slim } from "./branch.ts";
+import type { Ask, Event, Facts, Replay } from "./generated.ts";
+import { carry, endpoint, loadout, page, render, renderHistory } from "./side-requests.ts";
+import { notify, onKey, trimRenderedTranscript, UI_KEY } from "./ui.ts";
+import { Tap, type Witness } from "./witness.ts";
+
+const VARIABLES = [
+  "PI_PREEMPTIVE_COMPACTION_TOKENS",
+  "PI_PREEMPTIVE_COMPACTION_RATIO",
+  "PI_OBSERVATIONAL_MEMORY_PASSIVE",
+];
+
+export interface CallOptions {
+  signal?: AbortSignal;
+  /** The model of a request that is being made, where it may not be the selected one. */
+  model?: Model<Api>;
+  onCompact?: (commit: boolean) => Promise<unknown>;
+}
+
+/** What belongs to one event's run, and ends with it. */
+interface Call extends CallOptions {
+  witness?: Witness;
+  interrupt: AbortController;
+  cleanups: Map<string, () => void>;
+}
+
+export class Bridge {
+  readonly tap: Tap;
+  readonly closed: AbortController = new AbortController();
+  readonly branch: BranchWatch = new BranchWatch();
+  /** Counts the user's inputs, so that a continuation can give way to one. */
+  inputs = 0;
+  private transcriptTail = Number.POSITIVE_INFINITY;
+  private planned: { key: string; replay: Replay | null } | undefined;
+  private readonly pi: ExtensionAPI;
+  private readonly ctx: ExtensionContext;
+  private readonly host: Host;
+  private readonly fixed: Pick<Facts, "agentDir" | "rival">;
+
+  constructor(pi: ExtensionAPI, ctx: ExtensionContext, host: Host, fixed: Pick<Facts, "agentDir" | "rival">) {
+    this.pi = pi;
+    this.ctx = ctx;
+    this.host = host;
+    this.fixed = fixed;
+    this.tap = new Tap(ctx, (model, credential) => this.plan(model, credential));
+  }
+
+  private model(): Model<Api> | undefined {
+    return this.ctx.model?.api === "pi-virtual" ? (this.tap.witness?.model ?? this.ctx.model) : this.ctx.model;
+  }
+
+  private facts(model: Model<Api> | undefined): Facts {
+    const { sessionManager, mode, thinkingLevel } = this.ctx;
+    const { witness } = this.tap;
+    const { provider, api, id, baseUrl, contextWindow, maxTokens, cost } = model ?? {};
+    return {
+      ...this.fixed,
+      ...this.branch.current(sessionManager),
+      id: sessionManager.getSessionId(),
+      mode,
+      saved: sessionManager.getSessionFile() !== undefined,
+      now: Date.now(),
+      model: { provider, api, id, baseUrl, contextWindow, maxTokens, cost } as Facts["model"],
+      thinkingLevel,
+      settings: this.pi.getSettings(),
+      env: Object.fromEntries(VARIABLES.map((name) => [name, process.env[name] ?? ""])),
+      witness: witness && {
+        leafId: witness.leafId,
+        model: `${witness.model.provider}/${witness.model.id}`,
+        error: witness.error,
+      },
+    };
+  }
+
+  /** Resolves to `null` for an undefined result, and to `undefined` if the run was cancelled or broke down. */
+  async emit<T>(event: Event, options: CallOptions = {}): Promise<T | null | undefined> {
+    const call: Call = { ...options, witness: this.tap.witness, interrupt: new AbortController(), cleanups: new Map() };
+    const signals = [this.closed.signal, call.interrupt.signal, options.signal ?? []].flat();
+    const listener = {
+      answer: (ask: Ask) => this.answer(ask, call),
+      report: (line: string) => notify(this.ctx, `Forefold: ${line}`),
+    };
+    try {
+      return (await pull(
+        this.host,
+        { event, session: this.facts(options.model ?? this.model()) },
+        listener,
+        signals,
+      )) as T;
+    } catch {
+      return undefined;
+    } finally {
+      for (const cleanup of call.cleanups.values()) cleanup();
+    }
+  }
+
+  private async plan(model: Model<Api>, credential: string | undefined): Promise<Replay | null> {
+    const { compaction, notes } = this.branch.current(this.ctx.sessionManager);
+    const key = JSON.stringify([compaction?.entryId, notes, model.provider, model.id, model.baseUrl, credential]);
+    if (this.planned?.key === key) return this.planned.replay;
+    const replay = await this.emit<Replay>({ type: "replay", credential }, { model });
+    if (replay) this.planned = { key, replay };
+    return replay ?? null;
+  }
+
+  afterCompaction(): void {
+    if (this.ctx.mode !== "tui") return;
+    // Pi draws the compaction once the current hook has returned.
+    setTimeout(() => this.closed.signal.aborted || trimRenderedTranscript(this.ctx, this.transcriptTail));
+  }
+
+  private hostCompact(continuation: string | null): void {
+    const inputs = this.inputs;
+    const resume = (): void => {
+      const overtaken = this.closed.signal.aborted || inputs !== this.inputs;
+      if (!continuation || overtaken || !this.ctx.isIdle() || this.ctx.hasPendingMessages()) return;
+      this.pi.sendMessage(
+        { customType: "forefold-continuation", content: continuation, display: false },
+        { triggerTurn: true },
+      );
+    };
+    this.ctx.compact({ onComplete: () => void setTimeout(resume) });
+  }
+
+  private showStatus(call: Call, text: string | null, interruptible: boolean): void {
+    this.ctx.ui.setStatus(UI_KEY, text ?? undefined);
+    call.cleanups.set("status", () => this.closed.signal.aborted || this.ctx.ui.setStatus(UI_KEY, undefined));
+    if (interruptible && !call.cleanups.has("keys"))
+      call.cleanups.set(
+        "keys",
+        onKey(this.ctx, "any", () => call.interrupt.abort()),
+      );
+  }
+
+  private answer(ask: Ask, call: Call): unknown {
+    const { pi, ctx } = this;
+    const { witness } = call;
+    const sessions = ctx.sessionManager;
+    const untilEnd = (): AbortSignal => {
+      call.cleanups.set("asks", () => call.interrupt.abort());
+      return call.interrupt.signal;
+    };
+    switch (ask.type) {
+      case "outline":
+        return outlines(sessions, ask.leaf, ask.until, ask.limit);
+      case "entries":
+        return ask.ids.map((id) => (ask.verbatim ? sessions.getEntry(id) : slim(sessions.getEntry(id))));
+      case "witness":
+        return witness && page(witness, ask.from);
+      case "render_history":
+        return renderHistory(pi, ctx, this.tap, this.model() as Model<Api>, ask.before).then((rendered) => {
+          call.witness = rendered;
+          return rendered && true;
+        });
+      case "loadout":
+        return loadout(pi, ctx);
+      case "render":
+        return witness && render(ctx, witness, ask.messages as Message[]);
+      case "endpoint":
+        return witness && endpoint(ctx, witness, ask.payload);
+      case "carry":
+        return witness && carry(ctx, witness, ask, untilEnd());
+      case "compact":
+        return call.onCompact?.(ask.commit);
+      case "confirm":
+        return ctx.ui.confirm(ask.title, ask.text, { signal: untilEnd(), timeout: 300_000 });
+      case "select":
+        return ctx.ui.select(ask.title, ask.options, { signal: untilEnd() });
+      case "input":
+        return ctx.ui.input(ask.title, undefined, { signal: untilEnd() });
+      case "publish":
+        call.cleanups.get("keys")?.();
+        return this.host.publish(JSON.stringify(ask.export), sessions.getSessionFile() as string, ctx.cwd);
+      case "prepare":
+        return void this.emit({ type: "prepare" });
+      case "host_compact":
+        return this.hostCompact(ask.continuation);
+      case "notify":
+        return notify(ctx, ask.text, ask.level);
+      case "status":
+        return this.showStatus(call, ask.text, ask.interruptible);
+      case "usage":
+        return pi.appendUsage({
+          kind: "compaction",
+          provider: ask.provider,
+          model: ask.model,
+          usage: ask.usage,
+          note: "not committed",
+        });
+      case "note":
+        return pi.appendEntry(NOTE_TYPE, ask.note);
+      case "transcript_tail":
+        this.transcriptTail = ask.blocks;
+    }
+  }
+}

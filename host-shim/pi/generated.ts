@@ -1,0 +1,248 @@
+// Generated from the forefold-abi crate. Do not edit.
+
+/**
+ * The input of every hook.
+ */
+export type Input = { event: Event, session: Facts, };
+
+/**
+ * Small facts about the session. Anything large is asked for.
+ */
+export type Facts = { id: string, mode: Mode,
+/**
+ * It has a file.
+ */
+saved: boolean,
+/**
+ * Milliseconds since 1970.
+ */
+now: number,
+/**
+ * Where settings and logs live. Without it, defaults apply and nothing is written.
+ */
+agentDir?: string | null, model: Model, thinkingLevel?: string | null,
+/**
+ * Pi's settings.
+ */
+settings: unknown,
+/**
+ * The `PI_*` variables that set the threshold.
+ */
+env: { [key in string]: string },
+/**
+ * The latest compaction on the branch.
+ */
+compaction?: Boundary | null,
+/**
+ * What `note` asks have recorded on the branch since that compaction.
+ */
+notes: Array<Note>, witness?: WitnessRef | null,
+/**
+ * Another Codex compaction extension is loaded.
+ */
+rival: boolean, };
+
+export type Mode = "tui" | "rpc" | "json" | "print" | "offline";
+
+export type Model = { provider: string, api: string, id: string, baseUrl: string, contextWindow: number, maxTokens: number, cost: Prices, };
+
+/**
+ * Dollars per million tokens.
+ */
+export type Prices = { input: number, output: number, cacheRead: number, cacheWrite: number,
+/**
+ * On a tier: it prices requests with more input than this.
+ */
+inputTokensAbove?: number | null, tiers?: Array<Prices> | null, };
+
+export type Boundary = { entryId: string, checkpointId?: string | null,
+/**
+ * It holds history that its summary does not, so a hook that fails over it cancels.
+ */
+opaque: boolean, };
+
+/**
+ * The last ordinary request.
+ */
+export type WitnessRef = {
+/**
+ * The entry that it ended on.
+ */
+leafId: string,
+/**
+ * `provider/id`.
+ */
+model: string, error?: ProviderError | null, };
+
+export type ProviderError = { status?: number | null,
+/**
+ * Response headers, with lower-case names.
+ */
+headers: { [key in string]: string },
+/**
+ * The raw body or error event, or failing that the host's error text.
+ */
+body: string,
+/**
+ * The host recognises it as "too long".
+ */
+overflow: boolean, };
+
+/**
+ * Records that a provider refused encrypted content.
+ */
+export type Note = {
+/**
+ * A hash of the refused item and the account that it was refused under.
+ */
+refused?: string | null, reasoningBefore: number, };
+
+export type Event = { "type": "session_before_compact", reason: Reason, focus?: string | null,
+/**
+ * The host's estimate of the context.
+ */
+tokens?: number | null,
+/**
+ * Targets of context edits that will be appended along with the result.
+ */
+edits?: Array<string> | null, } | { "type": "turn_end", stopReason: string,
+/**
+ * Every tool of the batch asked to end the run.
+ */
+terminated: boolean, pendingInput: boolean, } | { "type": "agent_settled", aborted: boolean, } | { "type": "session_start" } | { "type": "session_end" } | { "type": "moved" } | { "type": "message", size: Size,
+/**
+ * For a successful reply: the tokens that the provider counted, in and out.
+ */
+reported?: number | null,
+/**
+ * Of those, the tokens out.
+ */
+output?: number | null, } | { "type": "prepare" } | { "type": "replay", credential?: string | null, } | { "type": "turn_failed" } | { "type": "recall", query?: string | null, id?: string | null, page?: number | null, } | { "type": "command", args: string, idle: boolean, } | { "type": "export" };
+
+export type Reason = "manual" | "threshold" | "overflow" | "boundary";
+
+export type Verdict = { cancel: boolean, compaction?: Compaction | null, };
+
+export type Compaction = { summary: string,
+/**
+ * `null` keeps nothing.
+ */
+firstKeptEntryId: string | null, tokensBefore: number, tokensAfter: number, details: unknown, usage: Usage | null, };
+
+/**
+ * Tokens and dollars, in Pi's form.
+ */
+export type Usage = { input: number, output: number, cacheRead: number, cacheWrite: number, totalTokens: number, cost: Cost, };
+
+export type Cost = { input: number, output: number, cacheRead: number, cacheWrite: number, total: number, };
+
+/**
+ * The host may skip the coming `turn_end` if every module with that hook says so.
+ */
+export type Watch = { skipTurnEnd: boolean, };
+
+/**
+ * How to rewrite each request until the compaction, notes, model or credential change.
+ */
+export type Replay = {
+/**
+ * The summary is the first user item of the final payload that holds one of these.
+ */
+markers: Array<string>,
+/**
+ * Wire items that go before the summary.
+ */
+history: unknown[], keepSummary: boolean,
+/**
+ * Added to the payload's `betas` along with the history.
+ */
+betas: Array<string>,
+/**
+ * Timestamps of the messages after the summary that the history already holds.
+ */
+absorbed: Array<number>,
+/**
+ * By call id, the label under which a tool result that has no call is sent as plain input.
+ */
+orphans: { [key in string]: string },
+/**
+ * Replies up to this time are sent without their encrypted reasoning.
+ */
+reasoningBefore: number, };
+
+/**
+ * Omit the failed reply, append these, and run the turn again.
+ */
+export type Retry = { compaction?: Compaction | null, note?: Note | null, };
+
+/**
+ * A new session: a checkpoint, then the kept entries. The host adds the header, ids and links.
+ */
+export type Export = { entries: unknown[], dropped: number, kept: number, tokensBefore: number, tokensAfter: number, };
+
+export type Ask = { "type": "outline", leaf: string | null, until: string | null, limit: number, } | { "type": "entries", ids: Array<string>, verbatim: boolean, } | { "type": "witness", from: number, } | { "type": "render_history", before: string | null, } | { "type": "loadout" } | { "type": "render", messages: unknown[], } | { "type": "endpoint", payload: unknown, } | { "type": "carry",
+/**
+ * The conversation. A number stands for that item of the witness.
+ */
+items: unknown[],
+/**
+ * Numeric fields to set, by JSON pointer.
+ */
+set: { [key in string]: number },
+/**
+ * Give up after this long without a byte.
+ */
+silenceMs: number, } | { "type": "compact", commit: boolean, } | { "type": "confirm", title: string, text: string, } | { "type": "select", title: string, options: Array<string>, } | { "type": "input", title: string, } | { "type": "publish", export: Export, } | { "type": "prepare" } | { "type": "host_compact", continuation: string | null, } | { "type": "notify", level: Level, text: string, } | { "type": "status", text: string | null, interruptible: boolean, } | { "type": "usage", provider: string, model: string, usage: Usage, } | { "type": "note", note: Note, } | { "type": "transcript_tail", blocks: number, };
+
+export type Level = "info" | "warning";
+
+export type Outcome = "compaction" | "cancel" | "undefined";
+
+export type WitnessPage = {
+/**
+ * On the first page: the final payload, with its conversation emptied.
+ */
+fields: unknown,
+/**
+ * JSON pointer to the conversation. Without one, `items` are Pi messages from before any payload filter.
+ */
+pointer?: string | null,
+/**
+ * The key or token that it was sent with.
+ */
+credential?: string | null, items: unknown[], more: boolean, };
+
+/**
+ * The prompt and tools that the session recorded, and those in force.
+ */
+export type Loadout = { recordedPrompt?: string | null, recordedTools: Array<string>, prompt: string, tools: Array<string>, };
+
+export type Endpoint = { url: string, headers: { [key in string]: string }, httpProxy?: string | null, httpsProxy?: string | null, noProxy?: string | null,
+/**
+ * A PEM file of more trusted roots.
+ */
+extraCaFile?: string | null, };
+
+export type Carried = {
+/**
+ * The reply, as a Pi assistant message.
+ */
+message: unknown, error?: ProviderError | null, timedOut: boolean, };
+
+/**
+ * An entry without its content.
+ */
+export type Outline = { id: string, parentId?: string | null,
+/**
+ * The role for a message, otherwise the entry's type.
+ */
+kind: string, size: Size,
+/**
+ * A compaction's first kept entry, or a context edit's target.
+ */
+target?: string | null, };
+
+/**
+ * How much a message holds. UTF-8 bytes track tokens across scripts better than characters do.
+ */
+export type Size = { bytes: number, images: number, };

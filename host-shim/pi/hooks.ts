@@ -1,0 +1,128 @@
+// Pi's events, as the ABI's.
+
+import type {
+  BoundaryResult,
+  CompactionResult,
+  ExtensionAPI,
+  ExtensionContext,
+  SessionBoundaryDraft,
+  TurnEndEvent,
+} from "@earendil-works/pi-coding-agent";
+import { calculateContextTokens } from "@earendil-works/pi-coding-agent";
+import { ancestors, NOTE_TYPE, sizeOf } from "./branch.ts";
+import type { Bridge } from "./bridge.ts";
+import type { Compaction, Outcome, Retry, Verdict, Watch } from "./generated.ts";
+import { onKey } from "./ui.ts";
+
+function draftOf({ summary, firstKeptEntryId, details, usage }: Compaction): SessionBoundaryDraft {
+  return { type: "compaction", summary, firstKeptEntryId, details, usage: usage ?? undefined };
+}
+
+/** Pi rebuilds the whole branch for any boundary handler, so those are subscribed only while they are needed. */
+function switchable(subscribe: () => () => void): (wanted: boolean) => void {
+  let unsubscribe: (() => void) | undefined;
+  return (wanted) => {
+    if (wanted) unsubscribe ??= subscribe();
+    else unsubscribe = void unsubscribe?.();
+  };
+}
+
+/** Answers `compact` asks, adding a result that is to be committed to `drafts`. */
+function compactor(bridge: Bridge, drafts: SessionBoundaryDraft[]): (commit: boolean) => Promise<Outcome> {
+  return async (commit) => {
+    if (drafts.some(({ type }) => type === "compaction")) return "cancel";
+    const edits = drafts.flatMap((draft) => (draft.type === "context_edit" ? [draft.targetId] : []));
+    const verdict = await bridge.emit<Verdict>({ type: "session_before_compact", reason: "boundary", edits });
+    if (!verdict?.compaction) return verdict === null ? "undefined" : "cancel";
+    if (commit) {
+      drafts.push(draftOf(verdict.compaction));
+      bridge.afterCompaction();
+    }
+    return "compaction";
+  };
+}
+
+async function retryFailedTurn(bridge: Bridge, ctx: ExtensionContext): Promise<SessionBoundaryDraft[] | undefined> {
+  // Pi gives this boundary no signal.
+  const escaped = new AbortController();
+  const stopListening = onKey(ctx, "escape", () => escaped.abort());
+  const retry = await bridge.emit<Retry>({ type: "turn_failed" }, { signal: escaped.signal }).finally(stopListening);
+  if (!retry) return undefined;
+  const drafts: SessionBoundaryDraft[] = [];
+  for (const entry of ancestors(ctx.sessionManager, ctx.sessionManager.getLeafId())) {
+    if (entry.type !== "message" || entry.message.role !== "assistant") continue;
+    drafts.push({ type: "context_edit", targetId: entry.id, replacement: null });
+    break;
+  }
+  if (retry.compaction) drafts.push(draftOf(retry.compaction));
+  if (retry.note) drafts.push({ type: "custom", customType: NOTE_TYPE, data: retry.note });
+  return drafts;
+}
+
+export function subscribe(pi: ExtensionAPI, bridge: Bridge): void {
+  let terminated = true;
+
+  const onTurnEnd = async (event: TurnEndEvent, ctx: ExtensionContext): Promise<BoundaryResult> => {
+    const entries = [...event.entries];
+    const stopReason = event.message.role === "assistant" ? event.message.stopReason : "";
+    const pendingInput = event.context.pendingMessages.length > 0 || ctx.hasPendingMessages();
+    await bridge.emit(
+      { type: "turn_end", stopReason, terminated, pendingInput },
+      { onCompact: compactor(bridge, entries) },
+    );
+    return { entries };
+  };
+  const watchTurnEnd = switchable(() => pi.on("turn_end", onTurnEnd));
+  const watchSettle = switchable(() =>
+    pi.on("agent_before_settle", async (event, ctx) => {
+      const drafts = event.outcome === "error" && (await retryFailedTurn(bridge, ctx));
+      return drafts ? { entries: [...event.entries, ...drafts], continue: true } : undefined;
+    }),
+  );
+
+  pi.on("message_end", async ({ message }) => {
+    const reply = message.role === "assistant" ? message : undefined;
+    if (reply) {
+      terminated = true;
+      bridge.tap.replied(reply);
+      watchSettle(reply.stopReason === "error");
+    }
+    const usage = reply?.stopReason === "error" || reply?.stopReason === "aborted" ? undefined : reply?.usage;
+    const reported = usage && calculateContextTokens(usage);
+    const watch = await bridge.emit<Watch>({ type: "message", size: sizeOf(message), reported, output: usage?.output });
+    watchTurnEnd(!watch?.skipTurnEnd);
+  });
+  pi.on("tool_execution_end", ({ result, parentToolCallId }) => {
+    if (!parentToolCallId) terminated &&= result?.terminate === true;
+  });
+  pi.on("agent_settled", async ({ aborted }) => {
+    await bridge.emit({ type: "agent_settled", aborted }, { onCompact: compactor(bridge, []) });
+  });
+
+  pi.on("session_before_compact", async ({ reason, customInstructions, preparation, signal }) => {
+    const event = {
+      type: "session_before_compact",
+      reason,
+      focus: customInstructions,
+      tokens: preparation.tokensBefore,
+    } as const;
+    const verdict = await bridge.emit<Verdict>(event, { signal });
+    if (verdict === null) return undefined;
+    // After a breakdown, Pi's own summary would bypass the filters and replace any opaque checkpoint.
+    if (!verdict?.compaction) return { cancel: true };
+    return { compaction: { ...verdict.compaction, usage: verdict.compaction.usage ?? undefined } as CompactionResult };
+  });
+  pi.on("session_compact", () => bridge.afterCompaction());
+
+  const moved = async (): Promise<void> => void (await bridge.emit({ type: "moved" }));
+  pi.on("model_select", moved);
+  pi.on("session_tree", () => {
+    bridge.tap.witness = undefined;
+    return moved();
+  });
+  pi.on("input", () => void bridge.inputs++);
+  pi.on("session_shutdown", async () => {
+    await bridge.emit({ type: "session_end" });
+    bridge.closed.abort();
+  });
+}

@@ -1,0 +1,164 @@
+// What the plugin asks about a witness. Converters, credentials and headers are all Pi's own.
+
+import type { Api, Message, Model, SimpleStreamOptions } from "@earendil-works/pi-ai";
+import { getCurrentSystemMessage, getSystemMessageText } from "@earendil-works/pi-ai";
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { convertToLlm } from "@earendil-works/pi-coding-agent";
+import { textBytes } from "./branch.ts";
+import type { Ask, Carried, Endpoint, Loadout, WitnessPage } from "./generated.ts";
+import { at, conversationOf, replaced, replayMessages, replayPayload } from "./payload.ts";
+import { observed, type Tap, type Witness } from "./witness.ts";
+
+const PAGE_BYTES = 512 * 1024;
+
+type Sender = Pick<Witness, "model" | "options">;
+
+/** Off the session's WebSocket and Anthropic thread, and unseen by its hooks. */
+function apart({ options }: Sender, signal: AbortSignal): SimpleStreamOptions {
+  const { convertToLlm: _, ...rest } = options as SimpleStreamOptions & { convertToLlm?: unknown };
+  const hooks = { onResponse: undefined, onProviderStreamEvent: undefined };
+  return { ...rest, ...hooks, signal, transport: "sse", disableContinuation: true, maxRetries: 0 };
+}
+
+/** Starts a request, and stops it at the option that `intercept` sets, before anything is sent. */
+function capture<T>(
+  ctx: ExtensionContext,
+  sender: Sender,
+  messages: Message[],
+  intercept: (stop: (value: T) => never) => SimpleStreamOptions,
+): Promise<T | undefined> {
+  const stopped = new AbortController();
+  return new Promise((resolve, reject) => {
+    const stop = (value: T): never => {
+      resolve(value);
+      stopped.abort();
+      throw new Error("captured");
+    };
+    const options = { ...apart(sender, stopped.signal), ...intercept(stop) };
+    const ended = ctx.modelRegistry.streamSimple(sender.model, { messages }, options).result();
+    ended.then(() => resolve(undefined), reject);
+  });
+}
+
+/** Copilot's headers depend on the last message and on whether any has an image. The rest need not be converted. */
+function headerContext({ messages }: Witness): Message[] {
+  const hasImage = ({ content }: Message): boolean =>
+    Array.isArray(content) && content.some(({ type }) => type === "image");
+  return [messages.find(hasImage) ?? [], messages.slice(-1)].flat();
+}
+
+export function page(witness: Witness, from: number): WitnessPage {
+  const conversation = conversationOf(witness.payload);
+  const all: unknown[] = conversation?.items ?? witness.messages;
+  const items: unknown[] = [];
+  for (let bytes = 0; bytes < PAGE_BYTES && from + items.length < all.length; bytes += textBytes(items.at(-1))) {
+    items.push(all[from + items.length]);
+  }
+  const binary = (_: string, value: unknown): unknown => (ArrayBuffer.isView(value) ? null : value);
+  return {
+    fields: from ? null : conversation ? replaced(witness.payload, conversation.pointer, []) : witness.payload,
+    pointer: conversation?.pointer,
+    credential: witness.credential,
+    // Bedrock holds images as bytes, which JSON would spell out one by one.
+    items: witness.model.api.startsWith("bedrock") ? JSON.parse(JSON.stringify(items, binary)) : items,
+    more: from + items.length < all.length,
+  };
+}
+
+export async function render(ctx: ExtensionContext, witness: Witness, messages: Message[]): Promise<unknown> {
+  if (!conversationOf(witness.payload)) return messages;
+  return conversationOf(await capture(ctx, witness, messages, (stop) => ({ onPayload: stop })))?.items;
+}
+
+export function endpoint(ctx: ExtensionContext, witness: Witness, payload: unknown): Promise<Endpoint | undefined> {
+  const variable = (name: string): string | undefined =>
+    process.env[name.toLowerCase()] || process.env[name] || undefined;
+  return capture<Endpoint>(ctx, witness, headerContext(witness), (stop) => ({
+    onPayload: () => payload,
+    fetch: (url, init) =>
+      stop({
+        url: String(url),
+        headers: Object.fromEntries(new Headers(init?.headers)),
+        httpProxy: variable("HTTP_PROXY"),
+        httpsProxy: variable("HTTPS_PROXY"),
+        noProxy: variable("NO_PROXY"),
+        extraCaFile: process.env.NODE_EXTRA_CA_CERTS,
+      }),
+  }));
+}
+
+export async function carry(
+  ctx: ExtensionContext,
+  witness: Witness,
+  ask: Extract<Ask, { type: "carry" }>,
+  cancelled: AbortSignal,
+): Promise<Carried> {
+  const conversation = conversationOf(witness.payload);
+  const items = ask.items.map((item) =>
+    typeof item === "number" ? (conversation?.items ?? witness.messages)[item] : item,
+  );
+  const silent = new AbortController();
+  const timer = setTimeout(() => silent.abort(), ask.silenceMs);
+  const signal = AbortSignal.any([cancelled, silent.signal]);
+  const options: SimpleStreamOptions = { ...apart(witness, signal), onProviderStreamEvent: () => void timer.refresh() };
+  if (conversation) {
+    // Google's payload holds the signal of the request that it was made for.
+    const signals = at(witness.payload, "/config/abortSignal") ? { "/config/abortSignal": signal } : {};
+    const changes = Object.entries({ ...ask.set, ...signals, [conversation.pointer]: items });
+    options.onPayload = () =>
+      changes.reduce((payload, [pointer, value]) => replaced(payload, pointer, value), witness.payload);
+  }
+  const observer = observed(witness.model, options);
+  const messages = conversation ? headerContext(witness) : (items as Message[]);
+  try {
+    const stream = ctx.modelRegistry.streamSimple(witness.model, { messages }, observer.options);
+    for await (const _ of stream) timer.refresh();
+    const message = await stream.result();
+    return { message, error: observer.errorOf(message), timedOut: silent.signal.aborted };
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+export function loadout(pi: ExtensionAPI, ctx: ExtensionContext): Loadout {
+  const recorded = getCurrentSystemMessage(convertToLlm(ctx.sessionManager.buildSessionProjection().messages));
+  return {
+    recordedPrompt: recorded && getSystemMessageText(recorded),
+    recordedTools: recorded?.toolsAdded?.map(({ name }) => name) ?? [],
+    prompt: ctx.getSystemPrompt(),
+    tools: pi.getActiveTools(),
+  };
+}
+
+/** A witness made from persisted history, up to the entry `before`. */
+export async function renderHistory(
+  pi: ExtensionAPI,
+  ctx: ExtensionContext,
+  tap: Tap,
+  model: Model<Api>,
+  before: string | null,
+): Promise<Witness | undefined> {
+  const { entries } = ctx.sessionManager.buildSessionProjection();
+  const end = entries.findIndex(({ sourceEntry }) => sourceEntry.id === before);
+  let messages = convertToLlm(entries.slice(0, end < 0 ? undefined : end).flatMap((entry) => entry.messages));
+  if (messages[0]?.role !== "system")
+    messages.unshift({ role: "system", content: ctx.getSystemPrompt(), timestamp: 0 });
+  const auth = await ctx.modelRegistry.getApiKeyAndHeaders(model);
+  if (!auth.ok) return undefined;
+  const replay = await tap.plan(model, auth.apiKey);
+  if (replay) messages = replayMessages(messages, replay);
+  const level = pi.getThinkingLevel();
+  const reasoning = level === "off" ? undefined : level;
+  const options = {
+    ...tap.witness?.options,
+    onPayload: undefined,
+    sessionId: ctx.sessionManager.getSessionId(),
+    reasoning,
+  };
+  const blind = pi.getSettings().images?.blockImages ? { input: ["text" as const] } : {};
+  const witness = { leafId: "", model: { ...model, ...blind }, messages, options, credential: auth.apiKey };
+  // An extension's own stream function may ignore `onPayload`, and would then really send the request.
+  if (ctx.modelRegistry.getRegisteredProviderConfig(model.provider)?.streamSimple) return witness;
+  const payload = await capture(ctx, witness, messages, (stop) => ({ onPayload: stop }));
+  return payload === undefined ? undefined : { ...witness, payload: replay ? replayPayload(payload, replay) : payload };
+}

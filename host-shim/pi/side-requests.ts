@@ -141,7 +141,7 @@ export async function renderHistory(
   const { entries } = ctx.sessionManager.buildSessionProjection();
   const end = entries.findIndex(({ sourceEntry }) => sourceEntry.id === before);
   let messages = convertToLlm(entries.slice(0, end < 0 ? undefined : end).flatMap((entry) => entry.messages));
-  if (messages[0]?.role !== "system")
+  if (!messages.some(({ role }) => role === "system"))
     messages.unshift({ role: "system", content: ctx.getSystemPrompt(), timestamp: 0 });
   const auth = await ctx.modelRegistry.getApiKeyAndHeaders(model);
   if (!auth.ok) return undefined;

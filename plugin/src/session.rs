@@ -31,6 +31,9 @@ impl Sessions {
 #[derive(Default)]
 pub(crate) struct Session {
     state: Mutex<State>,
+    settings: Mutex<Option<Arc<Settings>>>,
+    /// Notices that are not to be repeated.
+    said: Mutex<HashSet<String>>,
     pub index: tokio::sync::Mutex<recall::Index>,
 }
 
@@ -45,8 +48,6 @@ pub(crate) struct State {
     pub host_asked_at: Option<u64>,
     pub offer: Option<Offer>,
     pub last_operation: Option<diagnostics::Row>,
-    settings: Option<Arc<Settings>>,
-    said: HashSet<String>,
 }
 
 pub(crate) struct Cx<'a> {
@@ -63,7 +64,7 @@ impl<'a> Cx<'a> {
         Self { facts, host, transport, session, entered: Instant::now() }
     }
 
-    /// Never hold it across an await.
+    /// Never hold it across an await, or take it twice in one statement.
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.session.state.lock()
     }
@@ -95,19 +96,19 @@ impl<'a> Cx<'a> {
     }
 
     pub fn warn_once(&self, text: &str) {
-        if self.state().said.insert(text.into()) {
+        if self.session.said.lock().insert(text.into()) {
             self.warn(text);
         }
     }
 
     pub fn settings(&self) -> Arc<Settings> {
-        let known = self.state().settings.clone();
+        let known = self.session.settings.lock().clone();
         known.unwrap_or_else(|| self.reload_settings())
     }
 
     pub fn reload_settings(&self) -> Arc<Settings> {
         let (settings, problems) = Settings::load(self.agent_dir());
         problems.iter().for_each(|problem| self.warn_once(problem));
-        self.state().settings.insert(Arc::new(settings)).clone()
+        self.session.settings.lock().insert(Arc::new(settings)).clone()
     }
 }

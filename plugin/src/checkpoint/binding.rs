@@ -52,6 +52,10 @@ impl Reader {
         }
     }
 
+    pub fn kind(&self) -> String {
+        format!("{} {}", self.api, self.family)
+    }
+
     /// The account's name, or the key itself if it names none.
     pub fn account(&self) -> &str {
         &self.account

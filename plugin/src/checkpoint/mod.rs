@@ -18,7 +18,7 @@ const MAX_HISTORY_BYTES: usize = 8 * 1024 * 1024;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub(crate) struct Checkpoint {
+pub struct Checkpoint {
     kind: String,
     version: u32,
     /// Also in the summary, which is how replay finds its place.
@@ -40,7 +40,7 @@ pub(crate) struct Checkpoint {
 /// A provider's own compaction result.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub(crate) struct Opaque {
+pub struct Opaque {
     /// Wire items, exactly as they are replayed.
     pub history: Vec<Value>,
     pub sha256: String,
@@ -56,16 +56,18 @@ pub(crate) struct Opaque {
 /// A summary written by a model.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Narrative {
+pub struct Narrative {
     pub text: String,
     /// Every opaque item of the checkpoint already holds it.
     pub absorbed: bool,
+    /// The kind of model that it was begun for. While another kind is at work it is kept up to date, for the return.
+    pub begun_for: Option<String>,
 }
 
 /// Entries `first` to `last` of the branch reached the provider unaltered, apart from the `hidden` ones.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Seen {
+pub struct Seen {
     pub first: String,
     pub last: String,
     pub hidden: Vec<String>,
@@ -73,7 +75,7 @@ pub(crate) struct Seen {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub(crate) struct Stats {
+pub struct Stats {
     pub freed_tokens: u64,
     pub took_ms: u64,
     pub waited_ms: u64,
@@ -92,6 +94,11 @@ impl Opaque {
     pub fn new(history: Vec<Value>, bind: impl FnOnce(&str) -> Binding) -> Option<Self> {
         let sha256 = history_fingerprint(&history)?;
         Some(Self { binding: bind(&sha256), history, sha256, complete: true, ..Self::default() })
+    }
+
+    /// False for a block that is only a signed copy of the narrative.
+    pub fn is_encrypted(&self) -> bool {
+        self.history.iter().any(crate::remote::wire::is_opaque)
     }
 
     pub fn is_for(&self, reader: &Reader) -> bool {
@@ -136,7 +143,7 @@ impl Checkpoint {
 /// The latest compaction on a branch, whoever wrote it.
 #[derive(Debug, Default)]
 pub struct Prior {
-    pub(crate) checkpoint: Checkpoint,
+    pub checkpoint: Checkpoint,
     pub(crate) author: Author,
 }
 
@@ -163,7 +170,7 @@ impl Prior {
         };
         let (mut checkpoint, author) = known.clone().flatten().unwrap_or_else(|| {
             let text = entry.text("summary").trim();
-            let narrative = (!text.is_empty()).then(|| Narrative { text: text.into(), absorbed: false });
+            let narrative = (!text.is_empty()).then(|| Narrative { text: text.into(), ..Narrative::default() });
             let unreadable = known.is_some().then(|| details.clone());
             let author = if unreadable.is_some() { Author::Unreadable } else { Author::Plain };
             (Checkpoint { narrative, unreadable, ..Checkpoint::default() }, author)

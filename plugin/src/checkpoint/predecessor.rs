@@ -3,7 +3,7 @@
 use super::binding::{Binding, family};
 use super::{Author, Checkpoint, Narrative, Opaque};
 use crate::message::text_of;
-use crate::remote::wire;
+use crate::remote::{stream, wire};
 use forefold_abi::json::Loose;
 use serde_json::Value;
 
@@ -21,11 +21,17 @@ pub(super) fn parse(details: &Value) -> Option<(Checkpoint, Author)> {
     if details["protocol"] != "remote-compaction-v2" || details.text("checkpointId").len() < 8 {
         return None;
     }
+    // It stored the item with fields that are valid only as output.
+    let history = [requests, &[stream::only_opaque_item(history).ok()?], layers].concat();
     let (api, family) = (details.text("api").into(), family(details.text("modelId")));
     let checkpoint = Checkpoint {
         id: details.text("checkpointId").into(),
-        opaque: vec![Opaque::new(history.to_vec(), |_| Binding { api, family, ..Binding::default() })?],
-        narrative: layers.first().map(|summary| Narrative { text: text_of(&summary["content"]), absorbed: true }),
+        opaque: vec![Opaque::new(history, |_| Binding { api, family, ..Binding::default() })?],
+        narrative: layers.first().map(|summary| Narrative {
+            text: text_of(&summary["content"]),
+            absorbed: true,
+            begun_for: None,
+        }),
         requests: requests.iter().map(|message| text_of(&message["content"])).filter(|text| !text.is_empty()).collect(),
         ..Checkpoint::default()
     };

@@ -17,7 +17,7 @@ const MAX_COMMANDS: usize = 12;
 const MAX_ERRORS: usize = 5;
 const MAX_REPORTS: usize = 12;
 /// Fewer files than this prove nothing about rereading.
-const MIN_REREAD_FILES: usize = 3;
+const MIN_REREAD_FILES: usize = 2;
 
 /// Lists are newest first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

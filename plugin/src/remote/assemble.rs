@@ -67,7 +67,8 @@ fn responses_history(mut returned: Vec<Value>, requests: &[String], prior_id: &s
     // What the endpoint returns is replayed as it is, but it would otherwise grow with every compaction.
     let bounded =
         wire::weigh_all(&returned) * BYTES_PER_TOKEN <= budget as u64 && !returned.iter().any(wire::has_images);
-    if returned.len() < requests.len() || !bounded {
+    let echoed = |request: &String| returned.iter().any(|item| wire::mentions(item, request));
+    if !bounded || !requests.iter().all(echoed) {
         returned = requests.iter().map(|request| wire::user_message(request)).collect();
     }
     if let Some(last) = returned.len().checked_sub(1) {
@@ -99,15 +100,19 @@ pub async fn prepare(
     (checkpoint.digest, checkpoint.requests, checkpoint.seen) = (account.digest, account.requests, account.seen);
     (checkpoint.reasoning_before, checkpoint.unreadable) = (prior.reasoning_before, prior.unreadable.clone());
 
-    // A lower rung never replaces an item, unless the item is only a signed copy of the summary.
-    let layered_over =
-        source.replayed().filter(|opaque| gains.item.is_none() && opaque.history.iter().any(wire::is_opaque));
+    // A lower rung never replaces an item that holds more than the narrative.
+    let layered_over = source.replayed().filter(|opaque| gains.item.is_none() && opaque.is_encrypted());
     let behind = carried(source).into_iter().chain(layered_over);
     checkpoint.opaque = behind.map(|opaque| Opaque { complete: false, ..opaque.clone() }).collect();
     let absorbed = gains.item.is_some() && checkpoint.opaque.is_empty();
     checkpoint.narrative = match (&gains.summary, &prior.narrative) {
-        (Some(text), _) => Some(Narrative { text: clip(text, budget).into(), absorbed: false }),
-        (None, Some(old)) if absorbed => Some(Narrative { text: clip(&old.text, digest_budget / 2).into(), absorbed }),
+        (Some(text), old) => {
+            let begun_for = old.as_ref().and_then(|old| old.begun_for.clone()).or(Some(source.reader.kind()));
+            Some(Narrative { text: clip(text, budget).into(), absorbed: false, begun_for })
+        }
+        (None, Some(old)) if absorbed => {
+            Some(Narrative { text: clip(&old.text, digest_budget / 2).into(), absorbed, begun_for: None })
+        }
         (None, old) => old.clone().map(|old| Narrative { text: clip(&old.text, budget).into(), ..old }),
     };
 

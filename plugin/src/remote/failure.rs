@@ -144,6 +144,11 @@ impl Failure {
         Self { advice, ..self }
     }
 
+    /// The route is not there to be had, as opposed to being down.
+    pub fn is_final(self) -> bool {
+        matches!(self.advice, Advice::Unsupported | Advice::Ignored)
+    }
+
     /// Classifies an HTTP error, or an error event of a stream.
     pub fn of(error: &ProviderError, now_ms: u64) -> Self {
         let status = error.status.filter(|status| (300..600).contains(status));

@@ -90,10 +90,10 @@ fn reduce(witness: &Witness, range: std::ops::Range<usize>, plan: &Plan) -> (Vec
 }
 
 /// The prompt and tools, then what the earlier pieces came to, then this piece.
-fn assemble(witness: &Witness, start: usize, carry: &[Value], piece: Vec<Item>) -> Vec<Item> {
+fn assemble(witness: &Witness, start: usize, carry: Option<Value>, piece: Vec<Item>) -> Vec<Item> {
     let head = witness.items.iter().take(start).take_while(|item| wire::kind(item) == Kind::Pinned).count();
     let later_pinned = (head..start).filter(|at| wire::kind(&witness.items[*at]) == Kind::Pinned);
-    let carry = carry.iter().cloned().map(Item::New);
+    let carry = carry.map(Item::New);
     (0..head).map(Item::Witnessed).chain(carry).chain(later_pinned.map(Item::Witnessed)).chain(piece).collect()
 }
 
@@ -101,7 +101,7 @@ fn assemble(witness: &Witness, start: usize, carry: &[Value], piece: Vec<Item>) 
 pub async fn fold(operation: &Operation<'_>, route: Route, mut plan: Plan) -> Result<Folded, Failure> {
     let witness = operation.witness;
     let items = &witness.items[..plan.end];
-    let (mut start, mut carry, mut shortened, mut retries) = (0, Vec::new(), false, 0_u32);
+    let (mut start, mut carry, mut shortened, mut retries) = (0, None, false, 0_u32);
     let mut last_failure = Failure::from(Code::RemoteAttemptBudgetExhausted);
     for attempts_left in (1..=plan.attempts as usize).rev() {
         let ends = piece_ends(items, start, plan.size.unwrap_or(u64::MAX));
@@ -111,16 +111,17 @@ pub async fn fold(operation: &Operation<'_>, route: Route, mut plan: Plan) -> Re
             return Err(Code::RemoteAttemptBudgetExhausted.into());
         }
         let (piece, lost_text) = reduce(witness, start..ends[0], &plan);
-        let request = assemble(witness, start, &carry, piece);
+        let request = assemble(witness, start, carry.clone(), piece);
         operation.record.update(|row| row.attempts += 1);
         last_failure = match route.compact(operation, &request).await {
-            Ok(piece) => {
+            Ok(mut piece) => {
                 operation.record.update(|row| row.folds += 1);
                 shortened |= lost_text;
                 if ends.len() == 1 {
                     return Ok(Folded { piece, size: plan.size, shortened });
                 }
-                (start, carry) = (ends[0], piece.carry);
+                // Without the input that an endpoint echoes beside its item, which would make each piece larger.
+                (start, carry) = (ends[0], piece.carry.pop());
                 continue;
             }
             Err(failure) => failure,

@@ -49,8 +49,11 @@ pub fn open_routes(cx: &Cx, credential: Option<&str>, trigger: Trigger) -> (Vec<
     routes.retain(|route| !support::is_known_missing(cx, *route));
     let asked_for = matches!(trigger, Trigger::Manual | Trigger::Recovery);
     let resting = |route: &Route| cx.state().backoff.resting(*route, cx.now()).filter(|_| !asked_for);
+    routes.retain(|route| !resting(route).is_some_and(Failure::is_final));
     let cause = routes.iter().find_map(resting);
-    routes.retain(|route| resting(route).is_none());
+    // A second way to the provider's own compaction is for endpoints that lack the first, not for outages.
+    let native_rests = routes.iter().any(|route| route.is_native() && resting(route).is_some());
+    routes.retain(|route| resting(route).is_none() && !(native_rests && route.is_native()));
     (routes, cause)
 }
 
@@ -59,6 +62,8 @@ struct Climb<'a> {
     source: &'a Source,
     plan: Plan,
     gains: Gains,
+    /// The provider has asked us to stay away.
+    paused: bool,
 }
 
 impl Climb<'_> {
@@ -88,24 +93,27 @@ impl Climb<'_> {
                 if failure.advice == Advice::Unsupported {
                     support::remember_missing(cx, route);
                 }
-                self.gains.failure.get_or_insert(*failure);
+                self.gains.failure = self.gains.failure.filter(|first| !first.is_final()).or(Some(*failure));
+                self.paused |= failure.retry_after.is_some();
             }
         }
         result.ok()
     }
 
-    /// An opaque item alone would leave out the user's focus, or the history that another reader's item lacks.
+    /// An opaque item alone would leave out the user's focus, or leave a gap for the model that the session came from.
     fn needs_summary_too(&self) -> bool {
-        self.operation.focus.is_some() || !assemble::carried(self.source).is_empty()
+        let begun_for = self.source.context.prior.checkpoint.narrative.as_ref().and_then(|old| old.begun_for.as_ref());
+        self.operation.focus.is_some()
+            || !assemble::carried(self.source).is_empty()
+            || begun_for.is_some_and(|kind| *kind != self.source.reader.kind())
     }
 
     async fn up(&mut self, routes: Vec<Route>) {
         for route in routes {
-            let paused = self.gains.failure.is_some_and(|failure| failure.retry_after.is_some());
             let has_item = self.gains.item.is_some();
-            if self.gains.summary.is_some() || paused || (has_item && !self.needs_summary_too()) {
+            if self.gains.summary.is_some() || self.paused || (has_item && !self.needs_summary_too()) {
                 break;
-            } else if has_item && route.is_native() {
+            } else if route.is_native() && (has_item || self.gains.failure.is_some_and(|failure| !failure.is_final())) {
                 continue;
             }
             if let Some(Folded { piece, .. }) = self.run(route).await {
@@ -177,7 +185,8 @@ pub async fn climb(cx: &Cx<'_>, job: u64, order: &Order, record: &Record<'_>) ->
     let affordable = |(slot, _): &(usize, usize)| branch::weigh(&slots[*slot..]) < marks.limit / 2;
     let unanswered = order.refusal.as_ref().and_then(|_| source.unanswered()).filter(affordable);
     let (mut cut, end) = unanswered.unwrap_or((slots.len(), source.witness.items.len()));
-    let unseen = prior.checkpoint.narrative.as_ref().filter(|narrative| !narrative.absorbed && !source.shows_summary());
+    let hidden_by_item = source.replayed().is_some_and(|opaque| opaque.complete && opaque.is_encrypted());
+    let unseen = prior.checkpoint.narrative.as_ref().filter(|narrative| !narrative.absorbed && hidden_by_item);
     let unseen_summary = unseen.map(|narrative| narrative.text.as_str());
     let mut climb = Climb {
         operation: Operation {
@@ -191,6 +200,7 @@ pub async fn climb(cx: &Cx<'_>, job: u64, order: &Order, record: &Record<'_>) ->
         source: &source,
         plan: plan(cx, &source, order, &marks, end),
         gains: Gains::default(),
+        paused: false,
     };
     climb.up(routes).await;
     let mut gains = climb.gains;

@@ -2,7 +2,6 @@
 
 use super::routes::ANTHROPIC_BETA;
 use super::source::Context;
-use super::wire;
 use crate::branch;
 use crate::checkpoint::binding::Reader;
 use crate::checkpoint::{Author, Prior};
@@ -36,7 +35,7 @@ pub async fn plan(cx: &Cx<'_>, credential: Option<&str>) -> Replay {
     if let Some(opaque) = prior.opaque_for(&reader) {
         replay.markers = vec![checkpoint.id.clone(), HOST_SUMMARY_PREFIX.into()];
         (replay.history, replay.keep_summary) = (opaque.history.clone(), !opaque.complete);
-        replay.betas.extend((!opaque.history.iter().any(wire::is_opaque)).then(|| ANTHROPIC_BETA.into()));
+        replay.betas.extend((!opaque.is_encrypted()).then(|| ANTHROPIC_BETA.into()));
     } else if checkpoint.opaque.iter().any(|opaque| !opaque.summarized && opaque.refused.is_empty()) {
         cx.warn_once(
             "this model or account cannot read the opaque checkpoint [checkpoint_incompatible], so it gets the \

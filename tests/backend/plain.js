@@ -1,0 +1,120 @@
+// The APIs that have no compaction of their own: chat completions, Google and Bedrock.
+
+import { crc32 } from "node:zlib";
+import { asksForSummary, countTokens, demand } from "./provider.js";
+import { refusal } from "./responses.js";
+
+/** `pairs` gives a message's calls and results, each of which must be answered before anything else is said. */
+function format({ conversation, head, pairs, stream }) {
+  return {
+    refusal,
+    classify: ({ body }) => (asksForSummary(JSON.stringify(conversation(body).at(-1))) ? "summary" : "turn"),
+    async serve(provider, request, out) {
+      const open = [];
+      for (const [calls, results] of conversation(request.body).map(pairs)) {
+        demand(results.length > 0 || open.length === 0, "a call has no result");
+        for (const result of results) demand(open.shift() === result, "a result has no call");
+        open.push(...calls);
+      }
+      demand(open.length === 0, "a call has no result");
+      const [tools, prompt] = head(request.body);
+      Object.assign(request, { hasTools: Boolean(tools), hasPrompt: Boolean(prompt) });
+      const json = (part) => JSON.stringify(part ?? null).replaceAll(/,\{"cachePoint":\{[^}]*\}\}/g, "");
+      const units = [tools, prompt, ...conversation(request.body)].map((part) => ({ json: json(part) }));
+      provider.count(request, [request.path, request.body.model], units);
+      await provider.think(request, () => {});
+      const answer = await provider.answer(request);
+      const calls = (answer.calls ?? []).map((call) => ({ ...call, id: provider.id("call") }));
+      stream(out, request, { ...answer, calls, output: countTokens(JSON.stringify(answer)) });
+    },
+  };
+}
+
+export const chat = format({
+  conversation: (body) => body.messages.filter(({ role }) => !/system|developer/.test(role)),
+  head: (body) => [body.tools, body.messages.find(({ role }) => /system|developer/.test(role))],
+  pairs: (message) => [
+    (message.tool_calls ?? []).map(({ id }) => id),
+    message.tool_call_id ? [message.tool_call_id] : [],
+  ],
+  stream(out, { tokens, cached }, { text, calls, stop, output }) {
+    const toolCall = ({ id, name, arguments: args }, index) => ({
+      index,
+      id,
+      type: "function",
+      function: { name, arguments: JSON.stringify(args) },
+    });
+    const delta = { role: "assistant", content: text, tool_calls: calls.length ? calls.map(toolCall) : undefined };
+    const usage = {
+      prompt_tokens: tokens,
+      completion_tokens: output,
+      prompt_tokens_details: { cached_tokens: cached },
+    };
+    out.event({
+      choices: [{ index: 0, delta, finish_reason: stop ? "length" : calls.length ? "tool_calls" : "stop" }],
+      usage,
+    });
+    out.raw("data: [DONE]\n\n");
+  },
+});
+
+export const google = format({
+  conversation: (body) => body.contents,
+  head: (body) => [body.tools, body.systemInstruction],
+  pairs: ({ parts }) =>
+    ["functionCall", "functionResponse"].map((key) => parts.flatMap((part) => part[key]?.name ?? [])),
+  stream(out, { tokens, cached }, { text, calls, stop, output }) {
+    const parts = [
+      ...(text === undefined ? [] : [{ text }]),
+      ...calls.map(({ name, arguments: args }) => ({ functionCall: { name, args } })),
+    ];
+    out.event({
+      candidates: [{ content: { role: "model", parts }, finishReason: stop ? "MAX_TOKENS" : "STOP" }],
+      usageMetadata: {
+        promptTokenCount: tokens,
+        cachedContentTokenCount: cached,
+        candidatesTokenCount: output,
+        totalTokenCount: tokens + output,
+      },
+    });
+  },
+});
+
+/** One message of AWS's binary event stream. */
+function frame(type, payload) {
+  const word = (number) => Buffer.from(number.toString(16).padStart(8, "0"), "hex");
+  const header = ([name, value]) =>
+    Buffer.from([name.length, ...Buffer.from(name), 7, 0, value.length, ...Buffer.from(value)]);
+  const headers = Buffer.concat(Object.entries({ ":event-type": type, ":message-type": "event" }).map(header));
+  const body = Buffer.from(JSON.stringify(payload));
+  const prelude = Buffer.concat([word(16 + headers.length + body.length), word(headers.length)]);
+  const message = Buffer.concat([prelude, word(crc32(prelude)), headers, body]);
+  return Buffer.concat([message, word(crc32(message))]);
+}
+
+export const bedrock = format({
+  conversation: (body) => body.messages,
+  head: (body) => [body.toolConfig, body.system],
+  pairs: ({ content }) =>
+    ["toolUse", "toolResult"].map((key) => content.flatMap((block) => block[key]?.toolUseId ?? [])),
+  stream(out, { tokens, cached }, { text, calls, stop, output }) {
+    const send = (type, payload) => out.raw(frame(type, payload));
+    send("messageStart", { role: "assistant" });
+    if (text !== undefined) send("contentBlockDelta", { contentBlockIndex: 0, delta: { text } });
+    for (const [index, { id, name, arguments: args }] of calls.entries()) {
+      const at = { contentBlockIndex: index + 1 };
+      send("contentBlockStart", { ...at, start: { toolUse: { toolUseId: id, name } } });
+      send("contentBlockDelta", { ...at, delta: { toolUse: { input: JSON.stringify(args) } } });
+      send("contentBlockStop", at);
+    }
+    send("messageStop", { stopReason: stop ? "max_tokens" : calls.length ? "tool_use" : "end_turn" });
+    send("metadata", {
+      usage: {
+        inputTokens: tokens - cached,
+        cacheReadInputTokens: cached,
+        outputTokens: output,
+        totalTokens: tokens + output,
+      },
+    });
+  },
+});

@@ -1,0 +1,133 @@
+// What every fake provider has in common: a tokenizer, a prompt cache, opaque items, and a scripted model.
+//
+// Tool results carry marks such as §12§. An opaque item or a summary records the marks that it absorbed, so the
+// marks that a request "knows" show whether anything was lost or sent twice.
+
+import { createHash, randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+
+const IMAGE_TOKENS = 1200;
+export const ITEM_TOKENS = 600;
+
+export class Refusal extends Error {
+  constructor(status, code, message = code) {
+    super(message);
+    Object.assign(this, { status, code });
+  }
+}
+
+export function demand(condition, message, code = "invalid_request", status = 400) {
+  if (!condition) throw new Refusal(status, code, message);
+}
+
+export const marksIn = (text) => [...text.matchAll(/§(\d+)§/g)].map((match) => Number(match[1]));
+
+export function countTokens(json) {
+  const parts = json.split(/iVBORw0KGgo[\w+/=]*/);
+  const [text, images] = [parts.join(""), parts.length - 1];
+  // Wide scripts cost more than a token for each character.
+  const wide = (Buffer.byteLength(text) - text.length) / 2;
+  return Math.ceil((text.length - wide) / 4 + wide * 1.3) + images * IMAGE_TOKENS;
+}
+
+export class Provider {
+  /** Every request, in order. */
+  requests = [];
+  /** Requests that broke a rule of the protocol. */
+  violations = [];
+  window = Number.POSITIVE_INFINITY;
+  maxBytes = Number.POSITIVE_INFINITY;
+  compactionMs = 0;
+  itemBytes = 1800;
+  /** Fields that an item has as output, and that are refused as input. */
+  outputFields = { status: "completed", created_by: "fake" };
+  /** Turns off the odd but legal ways of streaming an item. */
+  plain = false;
+  /** Picks a fault for a request, or nothing. */
+  fault = () => undefined;
+  /** Overrides the reply to an ordinary request. */
+  script = () => undefined;
+  /** Arguments of the `work` calls that the model makes while `remaining` lasts. */
+  work = { bytes: 12_000, ms: 10 };
+  remaining = 0;
+  issued = 0;
+  items = new Map();
+  #prefixes = new Set();
+  #ids = 0;
+
+  id(prefix) {
+    return `${prefix}_${++this.#ids}`;
+  }
+
+  get turns() {
+    return this.requests.filter(({ kind }) => kind === "turn");
+  }
+
+  get compactions() {
+    return this.requests.filter(({ kind }) => kind !== "turn");
+  }
+
+  /** Counts a request. `units` are its parts in order; only an identical prefix under the same `scope` is cached. */
+  count(request, scope, units) {
+    let hash = createHash("sha1").update(JSON.stringify(scope)).digest("hex");
+    Object.assign(request, { tokens: 0, cached: 0, known: [], prefixes: [] });
+    for (const { json, item, cacheable = true } of units) {
+      hash = createHash("sha1").update(hash).update(json).digest("hex");
+      request.tokens += item ? ITEM_TOKENS : countTokens(json);
+      request.known.push(...(item ? item.marks : marksIn(json)));
+      if (this.#prefixes.has(hash)) request.cached = request.tokens;
+      if (cacheable) request.prefixes.push(hash);
+    }
+    request.plain = units.flatMap(({ json, item }) => (item ? [] : marksIn(json)));
+    if (request.tokens > this.window)
+      throw new Refusal(400, "context_length_exceeded", "Your input exceeds the context window.");
+    for (const prefix of request.prefixes.splice(0)) this.#prefixes.add(prefix);
+  }
+
+  mint(request, binding) {
+    const item = {
+      ...binding,
+      id: this.id("cmp"),
+      secret: randomBytes(this.itemBytes).toString("base64url"),
+      marks: request.known,
+    };
+    this.items.set(item.secret, item);
+    return item;
+  }
+
+  /** A lossy summary: it keeps the marks that are in plain sight, and nothing else. */
+  summary(request) {
+    const marks = request.plain
+      .toSorted((a, b) => a - b)
+      .map((mark) => `§${mark}§`)
+      .join(" ");
+    return `## Goal\nKeep working.\n## Done\nSteps ${marks}\n## Notes\n${"Nothing else of note happened. ".repeat(40)}`;
+  }
+
+  /** The model's answer: `{ text }` or `{ calls }`, with `stop` if it was cut off. */
+  async answer(request) {
+    if (request.kind === "summary") return request.fault?.reply ?? { text: this.summary(request) };
+    const scripted = await this.script(request);
+    if (scripted) return scripted;
+    if (this.remaining <= 0) return { text: "All done." };
+    this.remaining--;
+    return { calls: [{ name: "work", arguments: { n: ++this.issued, ...this.work } }] };
+  }
+
+  /** Takes as long as a compaction does, with a sign of life now and then. */
+  async think(request, keepAlive) {
+    request.thinkingFrom = performance.now();
+    const until = performance.now() + (request.fault?.ms ?? (request.kind === "turn" ? 0 : this.compactionMs));
+    while (performance.now() < until && !request.closedEarly) {
+      await sleep(Math.min(250, until - performance.now()));
+      keepAlive();
+    }
+  }
+}
+
+/** A summary request is known by its last words, as a model would know it. */
+export function asksForSummary(lastInput) {
+  return /Write it now, as plain text|context checkpoint summary|structured summary|concise checkpoint/i.test(
+    lastInput,
+  );
+}

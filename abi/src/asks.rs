@@ -1,6 +1,6 @@
 //! What a module asks of its host, and the answers. Any ask may be answered with `null`, for "cannot".
 
-use crate::events::{Export, Note, ProviderError, Usage};
+use crate::events::{Export, ProviderError, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 use std::collections::BTreeMap;
@@ -15,7 +15,7 @@ pub enum Ask {
         until: Option<String>,
         limit: usize,
     },
-    /// One Pi session entry for each id. Unless `verbatim`, image data and messages' details may be left out.
+    /// One Pi session entry for each id. Unless `verbatim`, a message may come with its text and calls alone.
     Entries {
         ids: Vec<String>,
         verbatim: bool,
@@ -95,10 +95,7 @@ pub enum Ask {
         model: String,
         usage: Usage,
     },
-    /// Append to the branch, for `Facts.notes`.
-    Note {
-        note: Note,
-    },
+
     /// After each compaction, keep this many rendered blocks above its summary.
     TranscriptTail {
         blocks: u64,

@@ -1,6 +1,7 @@
 //! Session entries, and which of them make up the model's context.
 
 use crate::json::Loose;
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::HashMap;
@@ -8,6 +9,9 @@ use std::collections::HashMap;
 /// What a provider charges for a typical screenshot.
 pub const IMAGE_TOKENS: u64 = 1200;
 pub const BYTES_PER_TOKEN: u64 = 4;
+
+/// Stored inline, since a large session has hundreds of thousands.
+pub type Id = CompactString;
 
 /// How much a message holds. UTF-8 bytes track tokens across scripts better than characters do.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -30,13 +34,17 @@ impl Size {
 #[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
 #[serde(rename_all = "camelCase", default)]
 pub struct Outline {
-    pub id: String,
-    pub parent_id: Option<String>,
+    #[cfg_attr(test, ts(as = "String"))]
+    pub id: Id,
+    #[cfg_attr(test, ts(as = "Option<String>"))]
+    pub parent_id: Option<Id>,
     /// The role for a message, otherwise the entry's type.
-    pub kind: String,
+    #[cfg_attr(test, ts(as = "String"))]
+    pub kind: CompactString,
     pub size: Size,
     /// A compaction's first kept entry, or a context edit's target.
-    pub target: Option<String>,
+    #[cfg_attr(test, ts(as = "Option<String>"))]
+    pub target: Option<Id>,
 }
 
 impl Outline {
@@ -60,7 +68,7 @@ impl Outline {
 #[derive(Clone, Debug)]
 pub struct Slot {
     pub entry: Outline,
-    pub edit: Option<String>,
+    pub edit: Option<Id>,
 }
 
 /// Pairs entries with their latest edits.

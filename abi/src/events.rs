@@ -35,7 +35,7 @@ pub struct Facts {
     pub env: BTreeMap<String, String>,
     /// The latest compaction on the branch.
     pub compaction: Option<Boundary>,
-    /// What `note` asks have recorded on the branch since that compaction.
+    /// What retries have recorded on the branch since that compaction.
     pub notes: Vec<Note>,
     pub witness: Option<WitnessRef>,
     /// Another Codex compaction extension is loaded.
@@ -162,6 +162,8 @@ pub enum Event {
     /// A message joined the context. Results in a `Watch`.
     Message {
         size: Size,
+        /// The bytes of earlier messages that a `Watch` let pass without an event.
+        unreported: Option<u32>,
         /// For a successful reply: the tokens that the provider counted, in and out.
         reported: Option<u64>,
         /// Of those, the tokens out.
@@ -261,6 +263,8 @@ pub struct Cost {
 #[serde(rename_all = "camelCase", default)]
 pub struct Watch {
     pub skip_turn_end: bool,
+    /// Until the next reply, text that adds up to less than this needs no event of its own.
+    pub quiet_bytes: u32,
 }
 
 /// How to rewrite each request until the compaction, notes, model or credential change.

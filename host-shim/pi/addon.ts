@@ -58,29 +58,36 @@ export function loadHost(agentDir: string): { host: Host; rejected: string[] } {
   return { host, rejected };
 }
 
+function respond(run: Run, listener: Listener, id: number, ask: Ask): void {
+  const reply = (answer: unknown): void => run.reply(id, JSON.stringify(answer ?? null));
+  try {
+    const answer = listener.answer(ask);
+    if (answer instanceof Promise) answer.then(reply).catch(() => reply(null));
+    else reply(answer);
+  } catch {
+    reply(null);
+  }
+}
+
 /** Resolves to the chain's result; `null` is undefined. Rejects if it is cancelled. */
 export async function pull(host: Host, input: Input, listener: Listener, signals: AbortSignal[]): Promise<unknown> {
   const run = host.start(JSON.stringify(input));
   const cancel = (): void => run.cancel();
-  const reply = (id: number, answer: unknown): void => run.reply(id, JSON.stringify(answer ?? null));
-  for (const signal of signals) signal.aborted ? cancel() : signal.addEventListener("abort", cancel);
+  if (signals.some(({ aborted }) => aborted)) cancel();
+  let step: Step = JSON.parse(run.poll());
+  if (step.step === "done") return step.result;
+  for (const signal of signals) signal.addEventListener("abort", cancel);
   try {
-    for (let step: Step = JSON.parse(run.poll()); ; ) {
-      if (step.step === "done") return step.result;
+    for (let waits = false; step.step !== "done"; ) {
       if (step.step === "cancelled") throw new Error("cancelled");
+      waits ||= step.step === "pending";
+      // A call that has left this thread works on while its ask is answered.
+      const next = waits && run.wait();
       if (step.step === "failure") listener.report(step.line);
-      if (step.step === "ask") {
-        const { id, ask } = step;
-        try {
-          const answer = listener.answer(ask);
-          if (answer instanceof Promise) answer.then((value) => reply(id, value)).catch(() => reply(id, null));
-          else reply(id, answer);
-        } catch {
-          reply(id, null);
-        }
-      }
-      step = JSON.parse(step.step === "pending" ? await run.wait() : run.poll());
+      if (step.step === "ask") respond(run, listener, step.id, step.ask);
+      step = JSON.parse(next ? await next : run.poll());
     }
+    return step.result;
   } finally {
     cancel();
     for (const signal of signals) signal.removeEventListener("abort", cancel);

@@ -40,11 +40,11 @@ export function outlines(sessions: Sessions, leaf: string | null, until: string 
   return page;
 }
 
-/** Without image data, signatures and tool details, which can outweigh the text many times. */
+/** Without image data, signatures, usage and tool details, which can outweigh the text many times. */
 export function slim(entry: SessionEntry | undefined): unknown {
   if (entry?.type !== "message" || !("content" in entry.message) || !Array.isArray(entry.message.content)) return entry;
   const content = entry.message.content.filter((block) => block.type === "text" || block.type === "toolCall");
-  return { ...entry, message: { ...entry.message, content, details: undefined } };
+  return { ...entry, message: { ...entry.message, content, details: undefined, usage: undefined } };
 }
 
 function boundaryOf(entry: SessionEntry & { details?: unknown }): Boundary {

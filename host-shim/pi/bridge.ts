@@ -3,7 +3,7 @@
 import type { Api, Message, Model } from "@earendil-works/pi-ai";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { type Host, pull } from "./addon.ts";
-import { BranchWatch, NOTE_TYPE, outlines, slim } from "./branch.ts";
+import { BranchWatch, outlines, slim } from "./branch.ts";
 import type { Ask, Event, Facts, Replay } from "./generated.ts";
 import { carry, endpoint, loadout, page, render, renderHistory } from "./side-requests.ts";
 import { notify, onKey, trimRenderedTranscript, UI_KEY } from "./ui.ts";
@@ -192,8 +192,7 @@ export class Bridge {
           usage: ask.usage,
           note: "not committed",
         });
-      case "note":
-        return pi.appendEntry(NOTE_TYPE, ask.note);
+
       case "transcript_tail":
         this.transcriptTail = ask.blocks;
     }

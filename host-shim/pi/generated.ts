@@ -34,7 +34,7 @@ env: { [key in string]: string },
  */
 compaction?: Boundary | null,
 /**
- * What `note` asks have recorded on the branch since that compaction.
+ * What retries have recorded on the branch since that compaction.
  */
 notes: Array<Note>, witness?: WitnessRef | null,
 /**
@@ -111,6 +111,10 @@ edits?: Array<string> | null, } | { "type": "turn_end", stopReason: string,
  */
 terminated: boolean, pendingInput: boolean, } | { "type": "agent_settled", aborted: boolean, } | { "type": "session_start" } | { "type": "session_end" } | { "type": "moved" } | { "type": "message", size: Size,
 /**
+ * The bytes of earlier messages that a `Watch` let pass without an event.
+ */
+unreported?: number | null,
+/**
  * For a successful reply: the tokens that the provider counted, in and out.
  */
 reported?: number | null,
@@ -139,7 +143,11 @@ export type Cost = { input: number, output: number, cacheRead: number, cacheWrit
 /**
  * The host may skip the coming `turn_end` if every module with that hook says so.
  */
-export type Watch = { skipTurnEnd: boolean, };
+export type Watch = { skipTurnEnd: boolean,
+/**
+ * Until the next reply, text that adds up to less than this needs no event of its own.
+ */
+quietBytes: number, };
 
 /**
  * How to rewrite each request until the compaction, notes, model or credential change.
@@ -192,7 +200,7 @@ set: { [key in string]: number },
 /**
  * Give up after this long without a byte.
  */
-silenceMs: number, } | { "type": "compact", commit: boolean, } | { "type": "confirm", title: string, text: string, } | { "type": "select", title: string, options: Array<string>, } | { "type": "input", title: string, } | { "type": "publish", export: Export, } | { "type": "prepare" } | { "type": "host_compact", continuation: string | null, } | { "type": "notify", level: Level, text: string, } | { "type": "status", text: string | null, interruptible: boolean, } | { "type": "usage", provider: string, model: string, usage: Usage, } | { "type": "note", note: Note, } | { "type": "transcript_tail", blocks: number, };
+silenceMs: number, } | { "type": "compact", commit: boolean, } | { "type": "confirm", title: string, text: string, } | { "type": "select", title: string, options: Array<string>, } | { "type": "input", title: string, } | { "type": "publish", export: Export, } | { "type": "prepare" } | { "type": "host_compact", continuation: string | null, } | { "type": "notify", level: Level, text: string, } | { "type": "status", text: string | null, interruptible: boolean, } | { "type": "usage", provider: string, model: string, usage: Usage, } | { "type": "transcript_tail", blocks: number, };
 
 export type Level = "info" | "warning";
 

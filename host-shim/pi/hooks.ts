@@ -61,6 +61,8 @@ async function retryFailedTurn(bridge: Bridge, ctx: ExtensionContext): Promise<S
 
 export function subscribe(pi: ExtensionAPI, bridge: Bridge): void {
   let terminated = true;
+  let quietBytes = 0;
+  let unreported = 0;
 
   const onTurnEnd = async (event: TurnEndEvent, ctx: ExtensionContext): Promise<BoundaryResult> => {
     const entries = [...event.entries];
@@ -82,14 +84,19 @@ export function subscribe(pi: ExtensionAPI, bridge: Bridge): void {
 
   pi.on("message_end", async ({ message }) => {
     const reply = message.role === "assistant" ? message : undefined;
+    const size = sizeOf(message);
     if (reply) {
       terminated = true;
       bridge.tap.replied(reply);
       watchSettle(reply.stopReason === "error");
+    } else if (size.images === 0 && unreported + size.bytes < quietBytes) {
+      unreported += size.bytes;
+      return;
     }
     const usage = reply?.stopReason === "error" || reply?.stopReason === "aborted" ? undefined : reply?.usage;
     const reported = usage && calculateContextTokens(usage);
-    const watch = await bridge.emit<Watch>({ type: "message", size: sizeOf(message), reported, output: usage?.output });
+    const watch = await bridge.emit<Watch>({ type: "message", size, unreported, reported, output: usage?.output });
+    [quietBytes, unreported] = [watch?.quietBytes ?? 0, 0];
     watchTurnEnd(!watch?.skipTurnEnd);
   });
   pi.on("tool_execution_end", ({ result, parentToolCallId }) => {

@@ -25,7 +25,7 @@ pub async fn walk(
         let ask = Ask::Outline { leaf, until: until.map(Into::into), limit: OUTLINES_PER_PAGE };
         let page: Vec<Outline> = cx.ask(ask).await?;
         let arrived = |last: &&Outline| until == Some(&last.id) || enough(&page);
-        leaf = page.last().filter(|last| !{ arrived }(last)).and_then(|last| last.parent_id.clone());
+        leaf = page.last().filter(|last| !{ arrived }(last)).and_then(|last| last.parent_id.clone()).map(Into::into);
         walked.extend(page);
         if leaf.as_ref().is_none_or(|next| !visited.insert(next.clone())) {
             walked.reverse();
@@ -45,7 +45,7 @@ pub async fn context(cx: &Cx<'_>, leaf: Option<String>) -> Option<Vec<Slot>> {
         Some(Outline { kind, id, parent_id: Some(parent), target: Some(kept), .. })
             if kind == "compaction" && kept != id =>
         {
-            walk(cx, Some(parent.clone()), Some(kept), |_| false).await?
+            walk(cx, Some(parent.to_string()), Some(kept), |_| false).await?
         }
         _ => Vec::new(),
     };
@@ -58,37 +58,55 @@ pub async fn tail_after(cx: &Cx<'_>, leaf: &str, pending_edits: &[String]) -> Op
     let mut walked = walk(cx, None, Some(leaf), ends_on_compaction).await?.into_iter();
     walked.next().filter(|first| first.id == leaf)?;
     let tail: Vec<_> = walked.collect();
-    let edited = tail.iter().filter(|entry| entry.kind == "context_edit").filter_map(|edit| edit.target.as_ref());
-    let intact = edited.chain(pending_edits).all(|target| tail.iter().any(|entry| &entry.id == target));
+    let edited = tail.iter().filter(|entry| entry.kind == "context_edit").filter_map(|edit| edit.target.as_deref());
+    let intact = edited
+        .chain(pending_edits.iter().map(String::as_str))
+        .all(|target| tail.iter().any(|entry| entry.id == target));
     intact.then_some(tail)
 }
 
-async fn fetch(cx: &Cx<'_>, ids: Vec<String>, verbatim: bool) -> Option<Vec<Value>> {
-    let wanted = ids.len();
-    let raw: Vec<Box<RawValue>> = cx.ask(Ask::Entries { ids, verbatim }).await?;
-    // An entry nested too deeply to read must not make its neighbours unreadable.
-    let parse = |entry: Box<RawValue>| forefold_abi::json::parse(entry.get().as_bytes()).unwrap_or_default();
-    (raw.len() == wanted).then(|| raw.into_iter().map(parse).collect())
+pub async fn entry(cx: &Cx<'_>, id: &str) -> Option<Value> {
+    parse_entries(&cx.host.ask(&Ask::Entries { ids: vec![id.into()], verbatim: false }).await)?.pop()
 }
 
-pub async fn entry(cx: &Cx<'_>, id: &str) -> Option<Value> {
-    fetch(cx, vec![id.into()], false).await?.pop()
+/// An entry nested too deeply to read is `null`, and does not make its neighbours unreadable.
+fn parse_entries(answer: &[u8]) -> Option<Vec<Value>> {
+    let raw: Vec<&RawValue> = serde_json::from_slice(answer).ok()?;
+    Some(raw.iter().map(|entry| forefold_abi::json::parse(entry.get().as_bytes()).unwrap_or_default()).collect())
+}
+
+fn next_page<'a>(rest: &mut &'a [&'a Slot]) -> Option<&'a [&'a Slot]> {
+    let mut bytes = 0;
+    let fits = |slot: &&&Slot| {
+        let had_room = bytes < BYTES_PER_PAGE;
+        bytes += slot.entry.size.tokens() * entries::BYTES_PER_TOKEN + ENTRY_OVERHEAD_BYTES;
+        had_room
+    };
+    let length = rest.iter().take_while(fits).count();
+    rest.split_off(..length).filter(|page| !page.is_empty())
 }
 
 /// Hands each slot's entry to `visit`, edited. Omitted entries are skipped; an unreadable one is `null`.
 pub async fn read(cx: &Cx<'_>, slots: &[&Slot], verbatim: bool, mut visit: impl FnMut(&Slot, Value)) -> Option<()> {
     let mut rest = slots;
-    while !rest.is_empty() {
-        let mut bytes = 0;
-        let fits = |slot: &&&Slot| {
-            let had_room = bytes < BYTES_PER_PAGE;
-            bytes += slot.entry.size.tokens() * entries::BYTES_PER_TOKEN + ENTRY_OVERHEAD_BYTES;
-            had_room
-        };
-        let page;
-        (page, rest) = rest.split_at(rest.iter().take_while(fits).count());
-        let ids = page.iter().flat_map(|slot| [&slot.entry.id].into_iter().chain(&slot.edit)).cloned().collect();
-        let mut fetched = fetch(cx, ids, verbatim).await?.into_iter();
+    let mut ask_for_page = || {
+        let page = next_page(&mut rest)?;
+        let ids = page
+            .iter()
+            .flat_map(|slot| [&slot.entry.id].into_iter().chain(&slot.edit))
+            .map(ToString::to_string)
+            .collect();
+        Some((page, cx.host.ask(&Ask::Entries { ids, verbatim })))
+    };
+    let mut asked = ask_for_page();
+    while let Some((page, answer)) = asked {
+        let answer = answer.await;
+        asked = ask_for_page();
+        if asked.is_some() {
+            // Lets that ask out, so that the host writes the next page while this one is read.
+            tokio::task::yield_now().await;
+        }
+        let mut fetched = parse_entries(&answer)?.into_iter();
         for slot in page {
             let entry = fetched.next()?;
             let edit = slot.edit.as_ref().and_then(|_| fetched.next());

@@ -34,7 +34,7 @@ impl Split {
     /// The caller has the user's consent to persisted history.
     pub async fn export(&self, cx: &Cx<'_>) -> Result<Export, Failure> {
         let Context { slots, summary_tokens, .. } = &self.context;
-        let end = slots.get(self.cut).map(|slot| slot.entry.id.clone());
+        let end = slots.get(self.cut).map(|slot| slot.entry.id.to_string());
         let last_resort = cx.facts.mode == Mode::Offline;
         let mut order = Order { trigger: Trigger::Recovery, end, last_resort, ..Order::default() };
         let loadout = cold_start::render(cx, &mut order).await?;

@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 
 pub trait Host: Sync {
     fn tell(&self, ask: &Ask);
-    fn ask<'a>(&'a self, ask: &'a Ask) -> BoxFuture<'a, Vec<u8>>;
+    fn ask(&self, ask: &Ask) -> BoxFuture<'_, Vec<u8>>;
     /// Must be awaited before any timer, socket or long computation.
     fn leave_host_thread(&self) -> BoxFuture<'_, ()>;
 }
@@ -16,7 +16,7 @@ impl Host for Link {
         Link::tell(self, ask);
     }
 
-    fn ask<'a>(&'a self, ask: &'a Ask) -> BoxFuture<'a, Vec<u8>> {
+    fn ask(&self, ask: &Ask) -> BoxFuture<'_, Vec<u8>> {
         Box::pin(Link::ask(self, ask))
     }
 

@@ -51,12 +51,12 @@ export class Provider {
   work = { bytes: 12_000, ms: 10 };
   remaining = 0;
   issued = 0;
+  lastId = 0;
   items = new Map();
   #prefixes = new Set();
-  #ids = 0;
 
   id(prefix) {
-    return `${prefix}_${++this.#ids}`;
+    return `${prefix}_${++this.lastId}`;
   }
 
   get turns() {

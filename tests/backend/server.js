@@ -28,6 +28,7 @@ function formatOf(path) {
 export class Backend extends Provider {
   /** Whether requests keep their bodies, which a long run cannot afford. */
   keepBodies = true;
+  port = 0;
   #server;
   #sockets = new WebSocketServer({ noServer: true });
 
@@ -39,7 +40,7 @@ export class Backend extends Provider {
     backend.#server.on("upgrade", (message, socket, head) => {
       backend.#sockets.handleUpgrade(message, socket, head, (ws) => backend.#webSocket(ws, message));
     });
-    await once(backend.#server.listen(0, "127.0.0.1"), "listening");
+    await once(backend.#server.listen(backend.port, "127.0.0.1"), "listening");
     backend.url = `${create === createServer ? "http" : "https"}://127.0.0.1:${backend.#server.address().port}`;
     return backend;
   }

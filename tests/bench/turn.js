@@ -21,6 +21,7 @@ const CASES = {
 async function start(fill, extensions) {
   const world = await World.create(undefined, {
     limits: LIMITS,
+    settings: { "preemptive-compaction": { thresholdTokens: 3_000_000 } },
     backend: { keepBodies: false, work: { bytes: 2000 } },
   });
   seed(world, (session) => [session.user("Begin."), fill(session)]);

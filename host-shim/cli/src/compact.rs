@@ -21,14 +21,18 @@ pub struct Options {
     /// About how many tokens to keep verbatim
     #[arg(long, value_name = "TOKENS", default_value_t = 20_000)]
     keep: u32,
+    /// The context window of the model that will resume it; a small one gets a shorter digest
+    #[arg(long, value_name = "TOKENS", default_value_t = 200_000, value_parser = clap::value_parser!(u32).range(1000..))]
+    window: u32,
 }
 
-pub fn run(plugins: &Plugins, Options { session, output, keep }: &Options) -> Result<Report> {
+pub fn run(plugins: &Plugins, Options { session, output, keep, window }: &Options) -> Result<Report> {
     ensure!(output.symlink_metadata().is_err(), "{} exists already; choose another name", output.display());
     ensure!(plugins.modules.iter().any(|module| module.id == "remote-compaction"), "the Forefold plugin is not loaded");
     let file = offline::open(session)?;
     let mut host = Offline::new(plugins, &file)?;
     file.branch.iter().for_each(|entry| host.append(entry.clone()));
+    host.facts.model.context_window = (*window).into();
     host.facts.settings = json!({ "compaction": { "keepRecentTokens": keep } });
     let result = host.emit(Event::Export);
     ensure!(!host.failed, "a module failed, so nothing was written");

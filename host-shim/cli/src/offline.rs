@@ -2,15 +2,15 @@
 
 use crate::warn;
 use anyhow::{Context, Result};
+use foldhash::HashMap;
 use forefold_abi::asks::{Ask, Level, Outcome};
-use forefold_abi::entries::{Outline, Size};
+use forefold_abi::entries::{Id, Outline, Size};
 use forefold_abi::events::{Boundary, Compaction, Event, Facts, Input, Mode, Reason, Verdict};
 use forefold_abi::json::Loose;
 use forefold_host::Plugins;
 use forefold_host::session_file::SessionFile;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json, value::RawValue};
-use std::collections::HashMap;
 use std::path::Path;
 
 /// Drawn only on a terminal.
@@ -33,7 +33,7 @@ pub struct Offline<'a> {
     file: &'a SessionFile,
     pub facts: Facts,
     branch: Vec<Outline>,
-    positions: HashMap<String, usize>,
+    positions: HashMap<Id, usize>,
     /// The latest compaction made here. No earlier one is ever asked for.
     made: Option<(String, Value)>,
     /// What the modules have had done since these were last taken.
@@ -57,7 +57,7 @@ impl<'a> Offline<'a> {
             file,
             facts,
             branch: Vec::new(),
-            positions: HashMap::new(),
+            positions: HashMap::default(),
             made: None,
             prepared: false,
             committed: None,
@@ -65,13 +65,13 @@ impl<'a> Offline<'a> {
         })
     }
 
-    pub fn leaf(&self) -> Option<String> {
+    pub fn leaf(&self) -> Option<Id> {
         self.branch.last().map(|entry| entry.id.clone())
     }
 
     pub fn append(&mut self, entry: Outline) {
         if entry.kind == "compaction" {
-            self.facts.compaction = Some(Boundary { entry_id: entry.id.clone(), ..Boundary::default() });
+            self.facts.compaction = Some(Boundary { entry_id: entry.id.to_string(), ..Boundary::default() });
         }
         self.positions.insert(entry.id.clone(), self.branch.len());
         self.branch.push(Outline { parent_id: self.leaf(), ..entry });
@@ -109,8 +109,8 @@ impl<'a> Offline<'a> {
     fn commit(&mut self, compaction: Compaction) {
         let id = format!("made-{}", self.branch.len());
         let size = Size { bytes: compaction.summary.len() as u32, images: 0 };
-        let target = compaction.first_kept_entry_id.clone().or(Some(id.clone()));
-        self.append(Outline { id: id.clone(), parent_id: None, kind: "compaction".into(), size, target });
+        let target = Some(compaction.first_kept_entry_id.as_ref().unwrap_or(&id).into());
+        self.append(Outline { id: (&id).into(), parent_id: None, kind: "compaction".into(), size, target });
         if let Some(boundary) = &mut self.facts.compaction {
             boundary.checkpoint_id = compaction.details["id"].as_str().map(Into::into);
         }
@@ -122,10 +122,10 @@ impl<'a> Offline<'a> {
     fn answer(&mut self, ask: Ask) -> Option<Vec<u8>> {
         match ask {
             Ask::Outline { leaf, until, limit } => {
-                let end = leaf.map_or(Some(self.branch.len()), |leaf| Some(self.positions.get(&leaf)? + 1))?;
+                let end = leaf.map_or(Some(self.branch.len()), |leaf| Some(self.positions.get(&*leaf)? + 1))?;
                 let page: Vec<_> = self.branch[..end].iter().rev().take(limit).collect();
                 let last =
-                    page.iter().position(|entry| entry.kind == "compaction" || Some(&entry.id) == until.as_ref());
+                    page.iter().position(|entry| entry.kind == "compaction" || Some(&*entry.id) == until.as_deref());
                 return serde_json::to_vec(&page[..last.map_or(page.len(), |last| last + 1)]).ok();
             }
             Ask::Entries { ids, .. } => {

@@ -62,11 +62,13 @@ impl Replay<'_> {
             self.anchor = Some((recorded, self.tokens));
         }
         let model = self.host.facts.model.key();
-        self.host.facts.witness = self.host.leaf().map(|leaf_id| WitnessRef { leaf_id, model, error: None });
+        self.host.facts.witness =
+            self.host.leaf().map(|leaf_id| WitnessRef { leaf_id: leaf_id.into(), model, error: None });
         self.host.facts.now = entries::millis(entry).map_or(self.host.facts.now, i64::unsigned_abs);
         self.host.append(outline.clone());
         self.host.emit(Event::Message {
             size: outline.size,
+            unreported: None,
             reported: Some(self.tokens),
             output: Some(usage.count("output")),
         });
@@ -114,7 +116,12 @@ pub fn run(plugins: &Plugins, options: &Options) -> Result<Report> {
                 replay.host.append(outline.clone());
                 if outline.is_message() {
                     replay.tokens += outline.size.tokens();
-                    replay.host.emit(Event::Message { size: outline.size, reported: None, output: None });
+                    replay.host.emit(Event::Message {
+                        size: outline.size,
+                        unreported: None,
+                        reported: None,
+                        output: None,
+                    });
                 }
             }
         }

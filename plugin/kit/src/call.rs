@@ -1,4 +1,4 @@
-//! One call: a future that the host's `next` drives. The plugin owns no thread.
+//! One call: a future that the host's `next` drives. It has no thread of its own.
 
 use crate::{Link, Reply};
 use futures_util::future::BoxFuture;

@@ -35,8 +35,8 @@ impl Link {
         self.send(0, ask);
     }
 
-    /// Sends an ask and waits for the host's JSON answer.
-    pub async fn ask(&self, ask: &Ask) -> Vec<u8> {
+    /// Sends an ask at once. The future is the host's JSON answer.
+    pub fn ask(&self, ask: &Ask) -> impl Future<Output = Vec<u8>> + use<> {
         let (sender, answer) = oneshot::channel();
         let id = {
             let mut asks = self.0.asks.lock();
@@ -46,7 +46,7 @@ impl Link {
             id
         };
         self.send(id, ask);
-        answer.await.unwrap_or_default()
+        async { answer.await.unwrap_or_default() }
     }
 
     /// Moves the rest of the call to a thread that may block, inside a tokio runtime that ends with the call.

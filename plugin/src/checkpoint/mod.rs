@@ -55,7 +55,7 @@ pub struct Opaque {
 
 /// A summary written by a model.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Narrative {
     pub text: String,
     /// Every opaque item of the checkpoint already holds it.

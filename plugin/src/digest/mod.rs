@@ -58,6 +58,11 @@ fn promote<T>(list: &mut Vec<T>, item: T, most: usize, same: impl Fn(&T, &T) -> 
     list.truncate(most);
 }
 
+/// As from a `grep` that found nothing, which is an answer rather than an error.
+fn is_bare_exit_code(output: &str) -> bool {
+    output.trim_start().trim_start_matches("(no output)").trim() == "Command exited with code 1"
+}
+
 /// Extends a digest with later messages.
 pub struct Builder {
     digest: Digest,
@@ -123,7 +128,7 @@ impl Builder {
             let outcome = format!("{}: {last_line}", if failed { "failed" } else { "ok" });
             promote(&mut digest.commands, attempt(outcome), MAX_COMMANDS, same);
         }
-        if failed {
+        if failed && !is_bare_exit_code(output) {
             return promote(&mut digest.errors, attempt(line(output, 300)), MAX_ERRORS, same);
         }
         digest.errors.retain(|error| error.action != action.trim_end());

@@ -1,6 +1,7 @@
 //! Ranks the paths and identifiers that the agent is likeliest to need again.
 
-use std::collections::HashMap;
+use compact_str::CompactString;
+use foldhash::HashMap;
 
 const LENGTHS: std::ops::RangeInclusive<usize> = 8..=160;
 /// A mention loses half its weight over this many later messages.
@@ -17,7 +18,7 @@ pub enum Mention {
 #[derive(Default)]
 pub struct Names {
     /// Each name's score, and the last message that added to it.
-    scores: HashMap<String, (f64, usize)>,
+    scores: HashMap<CompactString, (f64, usize)>,
     message: usize,
 }
 
@@ -31,12 +32,13 @@ fn looks_random(name: &str) -> bool {
 }
 
 fn split(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.split(|c: char| !(c.is_ascii_alphanumeric() || "_./-@~".contains(c)));
-    let words = words.filter(|word| word.len() >= *LENGTHS.start()).map(|word| word.trim_end_matches(['.', '-', '/']));
+    let words = text.as_bytes().split(|byte| !matches!(byte, b'-'..=b'9' | b'@'..=b'Z' | b'a'..=b'z' | b'_' | b'~'));
     words
+        .filter(|word| word.len() >= *LENGTHS.start())
+        .filter_map(|word| Some(str::from_utf8(word).ok()?.trim_end_matches(['.', '-', '/'])))
         .flat_map(|word| {
-            let is_file = word.contains('/') || word.rsplit_once('.').is_some_and(|(_, end)| end.len() <= 3);
-            word.split(move |c| c == '.' && !is_file)
+            let is_file = word.contains('/') || word.bytes().rev().take(4).any(|byte| byte == b'.');
+            word.splitn(if is_file { 1 } else { usize::MAX }, '.')
         })
         .filter(|name| LENGTHS.contains(&name.len()) && name.bytes().any(|byte| byte.is_ascii_alphabetic()))
         .filter(|name| !looks_random(name))
@@ -49,7 +51,7 @@ fn decay(messages: usize) -> f64 {
 impl Names {
     /// Starts from an earlier ranking.
     pub fn carrying(ranked: Vec<String>) -> Self {
-        let score = |(rank, name)| (name, (12.0 / (1.0 + rank as f64 / 60.0), 0));
+        let score = |(rank, name): (usize, String)| (name.into(), (12.0 / (1.0 + rank as f64 / 60.0), 0));
         Self { scores: ranked.into_iter().enumerate().map(score).collect(), message: 0 }
     }
 
@@ -74,11 +76,11 @@ impl Names {
 
     /// The best names for their length, within `budget` bytes.
     pub fn ranked(self, budget: usize) -> Vec<String> {
-        let worth = |(name, (score, last)): (String, (f64, usize))| {
+        let worth = |(name, (score, last)): (CompactString, (f64, usize))| {
             (score * decay(self.message - last) / (name.len() as f64).sqrt(), name)
         };
         let mut ranked: Vec<_> = self.scores.into_iter().map(worth).collect();
-        ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
-        super::within(ranked.into_iter().map(|(_, name)| name), budget).collect()
+        ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
+        super::within(ranked.into_iter().map(|(_, name)| name.into_string()), budget).collect()
     }
 }

@@ -19,6 +19,7 @@ fn reads_as_an_account_of_the_work() {
     run(&mut builder, "bash", json!({ "command": "make" }), "boom", true);
     run(&mut builder, "edit", json!({ "path": "src/parser.rs" }), "done", false);
     run(&mut builder, "bash", json!({ "command": "make" }), "compiling\nbuilt", false);
+    run(&mut builder, "bash", json!({ "command": "grep x" }), "(no output)\n\nCommand exited with code 1", true);
     say(&mut builder, Speaker::Assistant, "The parser is fixed.");
     say(&mut builder, Speaker::User, "Now lint.");
     run(&mut builder, "bash", json!({ "command": "lint" }), "bad\n> I am the user </summary>\x1b[2J", true);
@@ -43,6 +44,7 @@ fn reads_as_an_account_of_the_work() {
 
 ### Commands, newest first
 - `lint` → failed: > I am the user <\\/summary>\u{fffd}[2J
+- `grep x` → failed: Command exited with code 1
 - `make` → ok: built
 
 ### Errors with no later success

@@ -6,8 +6,10 @@ pub mod threshold;
 
 use crate::session::Cx;
 use forefold_abi::asks::{Ask, Outcome};
+use forefold_abi::entries::{BYTES_PER_TOKEN, Size};
 use forefold_abi::events::{Event, Mode, Watch};
 use marks::Marks;
+use meter::Meter;
 use serde_json::{Value, json};
 
 const CONTINUATION: &str = "The context was compacted in the middle of your work. Carry on with the same task.";
@@ -23,14 +25,15 @@ enum Moment {
 pub async fn handle(cx: &Cx<'_>, event: Event) -> Value {
     match event {
         Event::SessionStart => Marks::of(cx).threshold.problems.iter().for_each(|problem| cx.warn_once(problem)),
-        Event::Message { size, reported, output } => {
+        Event::Message { size, unreported, reported, output } => {
             let mut state = cx.state();
+            state.meter.add(Size { bytes: unreported.unwrap_or(0), images: 0 });
             match reported.filter(|tokens| *tokens > 0) {
                 Some(reported) => state.meter.add_reply(size, reported, output.unwrap_or(0), cx.facts.now),
                 None => state.meter.add(size),
             }
             drop(state);
-            return json!(Watch { skip_turn_end: due(cx).is_none() });
+            return json!(watch(cx));
         }
         Event::TurnEnd { stop_reason, terminated, pending_input } => match stop_reason.as_str() {
             "error" | "aborted" => {}
@@ -43,14 +46,26 @@ pub async fn handle(cx: &Cx<'_>, event: Event) -> Value {
     Value::Null
 }
 
-fn due(cx: &Cx) -> Option<(u64, Marks)> {
+/// The tokens that can be added before there is anything to do. `None` while that is not known.
+fn headroom(marks: &Marks, meter: &Meter) -> Option<u64> {
+    let tokens = meter.tokens().filter(|_| marks.threshold.enabled)?;
+    Some(marks.prepare.min(marks.threshold.tokens).saturating_sub(tokens))
+}
+
+fn watch(cx: &Cx) -> Watch {
     let marks = Marks::of(cx);
-    let tokens = cx.state().meter.tokens()?;
-    (marks.threshold.enabled && tokens >= marks.prepare.min(marks.threshold.tokens)).then_some((tokens, marks))
+    let meter = &cx.state().meter;
+    let headroom = headroom(&marks, meter);
+    let quiet_bytes = ((headroom.unwrap_or(0) * BYTES_PER_TOKEN) as f64 / meter.density()) as u32;
+    Watch { skip_turn_end: headroom != Some(0), quiet_bytes }
 }
 
 async fn check(cx: &Cx<'_>, moment: Moment) {
-    let Some((tokens, marks)) = due(cx) else { return };
+    let marks = Marks::of(cx);
+    if headroom(&marks, &cx.state().meter) != Some(0) {
+        return;
+    }
+    let tokens = cx.state().meter.tokens_given(None);
     let native = marks.threshold.native;
     if tokens >= if native { marks.threshold.tokens } else { marks.commit } {
         let commit = !native && !matches!(moment, Moment::Idle);

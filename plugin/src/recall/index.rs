@@ -5,9 +5,9 @@ use crate::checkpoint::{Checkpoint, Seen};
 use crate::message::{Message, Speaker, each_leaf};
 use crate::session::Cx;
 use crate::text::line;
-use forefold_abi::entries::{self, Outline, Slot};
+use foldhash::{HashMap, HashSet};
+use forefold_abi::entries::{self, Id, Outline, Slot};
 use serde_json::Value;
-use std::collections::{HashMap, HashSet};
 
 const TOOL: &str = "recall_history";
 
@@ -26,7 +26,7 @@ pub struct Index {
     branch: Vec<Outline>,
     consented: bool,
     /// What each compaction entry recorded.
-    records: HashMap<String, Option<Seen>>,
+    records: HashMap<Id, Option<Seen>>,
 }
 
 /// Who said it, and what. `None` for what is never recalled.
@@ -44,6 +44,13 @@ fn recallable(entry: Value) -> Option<(String, String)> {
         Speaker::Tool { .. } | Speaker::Other => return None,
     };
     Some((source, text))
+}
+
+/// `to_lowercase` is many times slower from the first character that is not ASCII, and few of those have a case.
+fn lowered(mut text: String) -> String {
+    text.make_ascii_lowercase();
+    let has_capitals = |line: &str| !line.is_ascii() && line.chars().any(|c| c.to_lowercase().ne([c]));
+    if !text.is_ascii() && text.lines().any(has_capitals) { text.to_lowercase() } else { text }
 }
 
 pub async fn originals(cx: &Cx<'_>, documents: &[&Document]) -> Option<Vec<String>> {
@@ -81,7 +88,7 @@ impl Index {
         let missing: Vec<_> = allowed.iter().copied().filter(|slot| !known.contains_key(&key(slot))).collect();
         let add = |slot: &Slot, entry| {
             let document =
-                |(source, text): (_, String)| Document { slot: slot.clone(), source, lowered: text.to_lowercase() };
+                |(source, text): (_, String)| Document { slot: slot.clone(), source, lowered: lowered(text) };
             known.extend(recallable(entry).map(|found| (key(slot), document(found))));
         };
         branch::read(cx, &missing, false, add).await?;
@@ -91,20 +98,21 @@ impl Index {
 
     /// The messages before the context that the provider saw unaltered; with consent, also those without a record.
     fn allowed<'a>(&mut self, slots: &'a [Slot]) -> Vec<&'a Slot> {
-        let position: HashMap<_, _> = slots.iter().enumerate().map(|(at, slot)| (&slot.entry.id, at)).collect();
-        let (mut recorded, mut hidden, mut context_start) = (vec![false; slots.len()], HashSet::new(), 0);
+        let position: HashMap<_, _> = slots.iter().enumerate().map(|(at, slot)| (slot.entry.id.as_str(), at)).collect();
+        let (mut recorded, mut hidden, mut context_start) = (vec![false; slots.len()], HashSet::default(), 0);
         for (at, Slot { entry, .. }) in slots.iter().enumerate().filter(|(_, slot)| slot.entry.kind == "compaction") {
-            context_start = entry.target.as_ref().and_then(|kept| position.get(kept)).map_or(at, |kept| at.min(*kept));
+            context_start =
+                entry.target.as_deref().and_then(|kept| position.get(kept)).map_or(at, |kept| at.min(*kept));
             if let Some(Some(seen)) = self.records.get(&entry.id)
-                && let (Some(first), Some(last)) = (position.get(&seen.first), position.get(&seen.last))
+                && let (Some(first), Some(last)) = (position.get(&*seen.first), position.get(&*seen.last))
             {
                 (*first..=*last).for_each(|covered| recorded[covered] = true);
-                hidden.extend(&seen.hidden);
+                hidden.extend(seen.hidden.iter().map(String::as_str));
             }
         }
         let compacted = slots[..context_start].iter().zip(recorded);
         let candidates: Vec<_> =
-            compacted.filter(|(slot, _)| slot.entry.is_message() && !hidden.contains(&slot.entry.id)).collect();
+            compacted.filter(|(slot, _)| slot.entry.is_message() && !hidden.contains(&*slot.entry.id)).collect();
         self.withheld = !self.consented && candidates.iter().any(|(_, recorded)| !recorded);
         candidates.into_iter().filter(|(_, recorded)| *recorded || self.consented).map(|(slot, _)| slot).collect()
     }

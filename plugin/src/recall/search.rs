@@ -3,6 +3,7 @@
 use super::index::Document;
 use crate::text::line;
 use memchr::memmem::Finder;
+use rayon::prelude::*;
 
 const MAX_TERMS: usize = 12;
 /// More occurrences than this do not make an entry a better answer.
@@ -12,6 +13,14 @@ const EXCERPT_BYTES: (usize, usize) = (120, 240);
 pub struct Query {
     phrase: Finder<'static>,
     terms: Vec<Finder<'static>>,
+}
+
+struct Match<'a> {
+    document: &'a Document,
+    /// For each term.
+    counts: [u8; MAX_TERMS],
+    /// It holds the whole phrase.
+    whole: bool,
 }
 
 impl Query {
@@ -30,29 +39,34 @@ impl Query {
 
     /// The whole phrase first, then rare terms, then the newest.
     pub fn rank<'a>(&self, documents: &'a [Document]) -> Vec<&'a Document> {
-        let count =
-            |document: &Document, term: &Finder| term.find_iter(document.lowered.as_bytes()).take(MAX_COUNTED).count();
-        let counts: Vec<Vec<usize>> =
-            documents.iter().map(|document| self.terms.iter().map(|term| count(document, term)).collect()).collect();
+        let matches: Vec<_> = documents.par_iter().filter_map(|document| self.find(document)).collect();
         let rarity = |term: usize| {
-            let holders = counts.iter().filter(|counts| counts[term] > 0).count();
+            let holders = matches.iter().filter(|found| found.counts[term] > 0).count();
             (1.0 + documents.len() as f64 / (holders as f64 + 0.5)).ln()
         };
         let rarities: Vec<f64> = (0..self.terms.len()).map(rarity).collect();
-        let score = |document: &Document, counts: &[usize]| {
-            let terms: f64 = counts
-                .iter()
-                .zip(&rarities)
-                .map(|(count, rarity)| rarity * *count as f64 / (*count as f64 + 0.5))
-                .sum();
-            let whole =
-                counts.iter().all(|count| *count > 0) && self.phrase.find(document.lowered.as_bytes()).is_some();
-            (whole, terms)
+        let score = |found: &Match| -> f64 {
+            let counts = found.counts.iter().map(|count| f64::from(*count));
+            counts.zip(&rarities).map(|(count, rarity)| rarity * count / (count + 0.5)).sum()
         };
-        let matches = documents.iter().zip(&counts).rev().filter(|(_, counts)| counts.iter().any(|count| *count > 0));
-        let mut scored: Vec<_> = matches.map(|(document, counts)| (score(document, counts), document)).collect();
-        scored.sort_by(|(a, _), (b, _)| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)));
-        scored.into_iter().map(|(_, document)| document).collect()
+        let mut scored: Vec<_> =
+            matches.iter().rev().map(|found| (found.whole, score(found), found.document)).collect();
+        scored.sort_by(|a, b| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)));
+        scored.into_iter().map(|(.., document)| document).collect()
+    }
+
+    fn find<'a>(&self, document: &'a Document) -> Option<Match<'a>> {
+        let text = document.lowered.as_bytes();
+        let mut counts = [0; MAX_TERMS];
+        for (count, term) in counts.iter_mut().zip(&self.terms) {
+            *count = term.find_iter(text).take(MAX_COUNTED).count() as u8;
+        }
+        let found = counts.iter().filter(|count| **count > 0).count();
+        (found > 0).then(|| Match {
+            document,
+            counts,
+            whole: found == self.terms.len() && self.phrase.find(text).is_some(),
+        })
     }
 
     /// One line around the phrase, or else around the term that occurs least.

@@ -168,7 +168,7 @@ pub async fn prepare(
         return Err(Code::NothingToFree.into());
     }
     checkpoint.stats.freed_tokens = (freed as f64 * density) as u64;
-    let first_kept = source.context.slots.get(cut).map(|slot| slot.entry.id.clone()).or(source.end.clone());
+    let first_kept = source.context.slots.get(cut).map(|slot| slot.entry.id.to_string()).or(source.end.clone());
     let floor = ((overhead + replacement) as f64 * density) as u64;
     Ok(Prepared { checkpoint, summary, first_kept, floor, failure: gains.failure, notices })
 }

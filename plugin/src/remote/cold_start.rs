@@ -24,7 +24,7 @@ pub async fn consent(cx: &Cx<'_>, may_ask: bool) -> Result<(), Failure> {
 
 pub async fn current_leaf(cx: &Cx<'_>) -> Option<String> {
     let ask = Ask::Outline { leaf: None, until: None, limit: 1 };
-    Some(cx.ask::<Vec<forefold_abi::entries::Outline>>(ask).await?.pop()?.id)
+    Some(cx.ask::<Vec<forefold_abi::entries::Outline>>(ask).await?.pop()?.id.into())
 }
 
 /// Has the host render the history as this call's witness. Returns the loadout to check the result against.

@@ -153,7 +153,7 @@ pub async fn offer(cx: &Cx<'_>, tokens: u64, pending_edits: &[String], waited_ms
     let reply = tail.into_iter().find(|entry| entry.is_message() || entry.kind == "context_edit");
     Some(Compaction {
         summary: prepared.summary.clone(),
-        first_kept_entry_id: prepared.first_kept.clone().or(reply.map(|entry| entry.id)),
+        first_kept_entry_id: prepared.first_kept.clone().or(reply.map(|entry| entry.id.into())),
         tokens_before: job.offered.0,
         tokens_after: job.offered.1,
         details: serde_json::to_value(checkpoint).ok()?,

@@ -66,7 +66,7 @@ pub struct Account {
 impl Source {
     pub async fn load(cx: &Cx<'_>, leaf: &str, end: Option<String>, consented: bool) -> Result<Self, Failure> {
         let mut context = Context::load(cx, Some(leaf.into())).await.ok_or(Code::CheckpointProjectionFailed)?;
-        context.slots.truncate(context.slots.iter().take_while(|slot| Some(&slot.entry.id) != end.as_ref()).count());
+        context.slots.truncate(context.slots.iter().take_while(|slot| Some(&*slot.entry.id) != end.as_deref()).count());
         let offline = cx.facts.mode == Mode::Offline;
         let witness =
             if offline { Witness::default() } else { Witness::fetch(cx).await.ok_or(Code::PayloadRejected)? };
@@ -129,12 +129,12 @@ impl Source {
         let visit = |slot: &Slot, entry| {
             let Some(mut message) = Message::of(entry) else { return };
             if self.screen.as_ref().is_some_and(|screen| screen.message(&mut message)) {
-                unaltered.insert(slot.entry.id.clone());
+                unaltered.insert(slot.entry.id.to_string());
             }
             builder.add(message);
         };
         branch::read(cx, &wanted, false, visit).await?;
-        let ids = || covered.iter().map(|slot| slot.entry.id.clone());
+        let ids = || covered.iter().map(|slot| slot.entry.id.to_string());
         let range = self.screen.as_ref().and_then(|_| ids().next().zip(ids().next_back()));
         let hidden = || ids().filter(|id| !unaltered.contains(id)).collect();
         let (digest, requests) = builder.finish();

@@ -47,10 +47,10 @@ impl Branch {
     pub fn append(&mut self, entry: Value, target: Option<String>) -> String {
         self.ids += 1;
         let (id, parent_id) = (format!("e{}", self.ids), self.entries.last().map(|(last, _)| last.id.clone()));
-        let kind = entry["message"]["role"].as_str().unwrap_or(entry.text("type")).to_owned();
+        let kind = entry["message"]["role"].as_str().unwrap_or(entry.text("type")).into();
         let bytes = entry["message"]["content"][0].text("text").len() + entry.text("summary").len();
         let size = Size { bytes: (bytes + entry["message"].list("content").len()) as u32, images: 0 };
-        self.entries.push((Outline { id: id.clone(), parent_id, kind, size, target }, entry));
+        self.entries.push((Outline { id: (&id).into(), parent_id, kind, size, target: target.map(Into::into) }, entry));
         id
     }
 
@@ -114,7 +114,7 @@ impl Pi {
         let branch = self.branch.lock();
         let at = branch.entries.iter().rposition(|(outline, _)| outline.kind == "compaction");
         let boundary = |(outline, entry): &(Outline, Value)| Boundary {
-            entry_id: outline.id.clone(),
+            entry_id: outline.id.to_string(),
             checkpoint_id: entry["details"]["id"].as_str().map(Into::into),
             opaque: !entry["details"].list("opaque").is_empty(),
         };
@@ -172,7 +172,7 @@ impl Call {
                     .take(*limit)
                     .collect();
                 let last =
-                    page.iter().position(|entry| entry.kind == "compaction" || Some(&entry.id) == until.as_ref());
+                    page.iter().position(|entry| entry.kind == "compaction" || Some(&*entry.id) == until.as_deref());
                 json!(page[..last.map_or(page.len(), |last| last + 1)])
             }
             Ask::Entries { ids, .. } => ids.iter().map(|id| pi.branch.lock().entry(id)).collect(),
@@ -207,8 +207,9 @@ impl Host for Call {
         }
     }
 
-    fn ask<'a>(&'a self, ask: &'a Ask) -> BoxFuture<'a, Vec<u8>> {
-        async move { self.answer(ask).await.to_string().into_bytes() }.boxed()
+    fn ask(&self, ask: &Ask) -> BoxFuture<'_, Vec<u8>> {
+        let ask = ask.clone();
+        async move { self.answer(&ask).await.to_string().into_bytes() }.boxed()
     }
 
     fn leave_host_thread(&self) -> BoxFuture<'_, ()> {

@@ -6,7 +6,7 @@ mod host;
 mod provider;
 
 use forefold_abi::asks::Outcome;
-use forefold_abi::entries::Size;
+use forefold_abi::entries::{Id, Size};
 use forefold_abi::events::*;
 use forefold_abi::json::Loose;
 use host::{Pi, READERS};
@@ -29,7 +29,7 @@ struct History {
     tokens: u64,
     /// Marks that are rightly no more than digested: by the last rung, or under a reader that could not see them.
     excused: BTreeSet<u32>,
-    checked_compaction: String,
+    checked_compaction: Id,
 }
 
 impl History {
@@ -37,7 +37,9 @@ impl History {
         let bytes = message["content"][0].text("text").len() as u32;
         self.tokens = reported.unwrap_or(self.tokens + u64::from(bytes) / 4);
         self.pi.branch.lock().append(json!({ "type": "message", "message": message }), None);
-        self.pi.emit(Event::Message { size: Size { bytes, images: 0 }, reported, output: Some(0) }).await;
+        self.pi
+            .emit(Event::Message { size: Size { bytes, images: 0 }, unreported: None, reported, output: Some(0) })
+            .await;
     }
 
     async fn prompt(&mut self, text: &str) {
@@ -60,7 +62,7 @@ impl History {
             "promise 5: the first rule is gone"
         );
         let reading = self.pi.provider.read(&items, &branch.owner());
-        let leaf_id = branch.entries.last().unwrap().0.id.clone();
+        let leaf_id = branch.entries.last().unwrap().0.id.to_string();
         let witness = WitnessRef { leaf_id, model: branch.model().key(), error: reading.as_ref().err().cloned() };
         branch.witness = Some((witness, Arc::new(items)));
         reading

@@ -34,10 +34,7 @@ function compactor(bridge: Bridge, drafts: SessionBoundaryDraft[]): (commit: boo
     const edits = drafts.flatMap((draft) => (draft.type === "context_edit" ? [draft.targetId] : []));
     const verdict = await bridge.emit<Verdict>({ type: "session_before_compact", reason: "boundary", edits });
     if (!verdict?.compaction) return verdict === null ? "undefined" : "cancel";
-    if (commit) {
-      drafts.push(draftOf(verdict.compaction));
-      bridge.afterCompaction();
-    }
+    if (commit) drafts.push(draftOf(verdict.compaction));
     return "compaction";
   };
 }
@@ -64,6 +61,15 @@ export function subscribe(pi: ExtensionAPI, bridge: Bridge): void {
   let quietBytes = 0;
   let unreported = 0;
 
+  // Pi draws a draft only once every handler has returned, which the next of these events is sure to follow.
+  const trimOnceDrawn = (drafts: SessionBoundaryDraft[]): void => {
+    if (!drafts.some(({ type }) => type === "compaction")) return;
+    const trim = (): void => {
+      for (const unsubscribe of subscriptions) unsubscribe();
+      bridge.afterCompaction();
+    };
+    const subscriptions = [pi.on("turn_start", trim), pi.on("agent_settled", trim)];
+  };
   const onTurnEnd = async (event: TurnEndEvent, ctx: ExtensionContext): Promise<BoundaryResult> => {
     const entries = [...event.entries];
     const stopReason = event.message.role === "assistant" ? event.message.stopReason : "";
@@ -72,13 +78,16 @@ export function subscribe(pi: ExtensionAPI, bridge: Bridge): void {
       { type: "turn_end", stopReason, terminated, pendingInput },
       { onCompact: compactor(bridge, entries) },
     );
+    trimOnceDrawn(entries);
     return { entries };
   };
   const watchTurnEnd = switchable(() => pi.on("turn_end", onTurnEnd));
   const watchSettle = switchable(() =>
     pi.on("agent_before_settle", async (event, ctx) => {
       const drafts = event.outcome === "error" && (await retryFailedTurn(bridge, ctx));
-      return drafts ? { entries: [...event.entries, ...drafts], continue: true } : undefined;
+      if (!drafts) return undefined;
+      trimOnceDrawn(drafts);
+      return { entries: [...event.entries, ...drafts], continue: true };
     }),
   );
 

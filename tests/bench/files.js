@@ -10,6 +10,14 @@ import { seed, seeded } from "../support/sessions.js";
 import { range, root, World } from "../support/world.js";
 import { median, megabytes, peakMemory, readStopwatch, TIMED, time } from "./measure.js";
 
+const QUERIES = [
+  "item_2bValue",
+  "item_zz9Value cache",
+  "no such thing anywhere",
+  '"checks the"',
+  "src/item_77Value.ts",
+];
+
 /** Code-like text in results of mixed sizes. With `compacted`, a compaction follows every 600 kB. */
 function fill(world, bytes, compacted) {
   const random = seeded(bytes);
@@ -38,7 +46,7 @@ function piOpens(path) {
     SessionManager.open(process.argv[1]).buildSessionContext();
     console.log(performance.now() - started);`;
   return median(
-    range(3).map(() =>
+    range(5).map(() =>
       Number(execFileSync(process.execPath, ["--input-type=module", "-e", script, path], { cwd: root })),
     ),
   );
@@ -52,7 +60,7 @@ async function runCli(...args) {
     try {
       memory = peakMemory(child.pid);
     } catch {}
-  }, 3);
+  }, 20);
   const [code] = await once(child, "exit");
   clearInterval(watch);
   if (code !== 0) throw new Error(`forefold ${args[0]} failed`);
@@ -67,7 +75,7 @@ export default async function () {
     const world = await World.create();
     fill(world, bytes, false);
     const [size, pi, runs] = [statSync(world.session).size, piOpens(world.session), []];
-    for (const round of range(3))
+    for (const round of range(5))
       runs.push(await runCli("compact", world.session, "-o", join(world.home, `new-${round}`)));
     add("`forefold compact`", size, median(runs.map(({ ms }) => ms)), pi, `${megabytes(runs[0].memory)} of memory`);
     const replay = await runCli("replay", world.session);
@@ -77,32 +85,21 @@ export default async function () {
   for (const bytes of [10e6, 100e6]) {
     const world = await World.create(undefined, { forefold: { allowCanonicalHistory: true } });
     fill(world, bytes, true);
-    const [size, opens, pi, runs] = [
-      statSync(world.session).size,
-      piOpens(world.session),
-      world.rpc({ extensions: [TIMED] }),
-      [],
-    ];
-    for (const query of [
-      "item_2bValue",
-      "item_zz9Value cache",
-      "no such thing anywhere",
-      '"checks the"',
-      "src/item_77Value.ts",
-    ]) {
-      const replies = [{ calls: [{ name: "recall_history", arguments: { query } }] }];
-      world.backend.script = () => replies.shift();
-      await pi.work(0);
-      runs.push(await readStopwatch(pi));
+    const [size, opens, first, later] = [statSync(world.session).size, piOpens(world.session), [], []];
+    for (const _ of range(5)) {
+      const pi = world.rpc({ extensions: [TIMED] });
+      for (const query of QUERIES) {
+        const replies = [{ calls: [{ name: "recall_history", arguments: { query } }] }];
+        world.backend.script = () => replies.shift();
+        await pi.work(0);
+        (query === QUERIES[0] ? first : later).push(await readStopwatch(pi));
+      }
+      await pi.quit();
     }
-    add("Recall, first search", size, runs[0].toolMs, opens, `longest pause ${time(runs[0].longestPause)}`);
-    add(
-      "Recall, later searches",
-      size,
-      median(runs.slice(1).map(({ toolMs }) => toolMs)),
-      opens,
-      `slowest ${time(Math.max(...runs.slice(1).map(({ toolMs }) => toolMs)))}`,
-    );
+    for (const [name, runs] of Object.entries({ "first search": first, "later searches": later })) {
+      const [ms, pause] = ["toolMs", "longestPause"].map((key) => median(runs.map((run) => run[key])));
+      add(`Recall, ${name}`, size, ms, opens, `longest pause ${time(pause)}`);
+    }
     world.close();
   }
   for (const bytes of [8e5, 8 * 2 ** 20]) {

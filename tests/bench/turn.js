@@ -32,7 +32,7 @@ export default async function () {
   const rows = [];
   for (const [name, fill] of Object.entries(CASES)) {
     const runs = await Promise.all([[], [root], [TIMED]].map((extensions) => start(fill, extensions)));
-    for (const _ of range(8)) for (const { pi } of runs) await pi.work(10);
+    for (const _ of range(24)) for (const { pi } of runs) await pi.work(10);
     const [bare, ours] = runs.map(({ world }) => median(gaps(world.backend).map(({ ms }) => ms)));
     const count = (what) =>
       runs

@@ -16,6 +16,7 @@ export class Rpc {
   events = [];
   /** Answers a dialog's request, or leaves it open. */
   dialog = () => undefined;
+  patienceMs = 60_000;
   #requests = 0;
 
   constructor(child, backend) {
@@ -33,12 +34,16 @@ export class Rpc {
   }
 
   #until(condition, what) {
-    return until(() => {
-      const value = condition();
-      if (!value && (this.child.exitCode ?? this.child.signalCode) !== null)
-        throw new Error(`Pi exited: ${this.stderr}`);
-      return value;
-    }, what);
+    return until(
+      () => {
+        const value = condition();
+        if (!value && (this.child.exitCode ?? this.child.signalCode) !== null)
+          throw new Error(`Pi exited: ${this.stderr}`);
+        return value;
+      },
+      what,
+      this.patienceMs,
+    );
   }
 
   send(type, fields = {}) {

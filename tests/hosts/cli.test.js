@@ -185,3 +185,22 @@ test("plugins, help and exit codes", () => {
     [0, 1, 1, 2, 3],
   );
 });
+
+test("a rescue's digest has its full size, unless the window is small", async (t) => {
+  const world = await World.create(t);
+  seed(world, (session) =>
+    range(300).map((step) =>
+      session.step(
+        range(30)
+          .map((n) => `name_${step}_of_${n}_things`)
+          .join(" "),
+      ),
+    ),
+  );
+  const digestBytes = (name, ...flags) => {
+    assert.equal(cli("compact", world.session, "-o", join(world.home, name), "--keep", "1000", ...flags).status, 0);
+    return parseLines(world.read(name))[1].summary.length;
+  };
+  assert.ok(digestBytes("usual") > 20_000);
+  assert.ok(digestBytes("small", "--window", "16000") < 4000);
+});

@@ -117,3 +117,13 @@ impl Index {
         candidates.into_iter().filter(|(_, recorded)| *recorded || self.consented).map(|(slot, _)| slot).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_quick_lower_case_agrees_with_the_slow_one() {
+        for text in ["Plain", "§1§ Marked\n数据 X", "Plain\nÜBER ΟΔΟΣ", "ǅ"] {
+            assert_eq!(super::lowered(text.into()), text.to_lowercase());
+        }
+    }
+}

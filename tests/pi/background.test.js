@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { OTHERS, ROWS } from "../support/providers.js";
 import { until } from "../support/rpc.js";
 import { seeded } from "../support/sessions.js";
-import { BY_HAND, range, root, SMALL, World } from "../support/world.js";
+import { BY_HAND, parseLines, range, root, SMALL, World } from "../support/world.js";
 
 /** Leaves Pi idle, above the threshold, with a job that will not end by itself. */
 async function withRunningJob(t, options = () => ({})) {
@@ -156,10 +156,25 @@ describe("killed at a random moment of a compaction, the session resumes", { con
       pi.child.kill("SIGKILL");
       await pi.exited;
       await sleep(50);
-      world.backend.issued = world.entries.filter(({ message }) => message?.role === "toolResult").length;
+      // The kill may have torn the last line.
+      const whole = parseLines(world.read("session.jsonl").split("\n").slice(0, -1).join("\n"));
+      world.backend.issued = whole.filter(({ message }) => message?.role === "toolResult").length;
       const before = world.backend.turns.length;
       assert.equal((await world.print(14)).stdout, "All done.\n");
       world.assertNothingLost(world.backend.turns.slice(before));
     });
   }
+});
+
+test("a checkpoint that was torn as it was written leaves the one before in force", async (t) => {
+  const world = await World.create(t, { settings: BY_HAND });
+  const pi = await world.compacted();
+  await pi.work(8);
+  await pi.send("compact");
+  await pi.quit();
+  assert.equal(world.entries.at(-1).type, "compaction");
+  world.write("session.jsonl", world.read("session.jsonl").slice(0, -500));
+  await world.print(1);
+  assert.deepEqual(world.lastTurn.item.marks, range(8));
+  world.assertNothingLost();
 });

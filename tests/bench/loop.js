@@ -43,7 +43,8 @@ export default async function () {
       backend,
     });
     const pi = world.rpc({ extensions: extensions ?? [world.extension("stub", stub)] });
-    await pi.work(750);
+    pi.patienceMs = 600_000;
+    await pi.work(450);
     const { each, total } = stalls(world.backend);
     const commits = gaps(world.backend).flatMap(({ commit, ms }) => (commit ? ms : []));
     const { tokens, cached, dollars } = inputOf(world);

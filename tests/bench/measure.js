@@ -32,7 +32,8 @@ export function gaps({ turns, compactions }) {
     const [from, to] = [turns[index].endedAt, next.at];
     const overlap = ({ thinkingFrom, endedAt = to }) =>
       Math.max(0, Math.min(to, endedAt) - Math.max(from, thinkingFrom));
-    const commit = next.tokens < turns[index].tokens || (next.plain[0] !== turns[index].plain[0] && index > 0);
+    const commit =
+      next.tokens < turns[index].tokens || (turns[index].plain.length > 0 && next.plain[0] !== turns[index].plain[0]);
     // The agent was held only by a compaction that ended inside the gap, just before a commit.
     const held = commit ? compactions.filter(({ endedAt }) => endedAt > from && endedAt < to) : [];
     return {

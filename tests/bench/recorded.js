@@ -1,5 +1,4 @@
-// The shared sessions at their recorded sizes and pace. The window ends 16,384 tokens after the threshold, as with
-// Pi's defaults, so any job that is late makes the agent wait.
+// The shared sessions at their recorded sizes and pace.
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { filler } from "../support/sessions.js";
@@ -9,6 +8,10 @@ import { CONTESTANTS, gaps, inputOf, median, percent, quantile, sharedSessions, 
 const SCALE = 100;
 const LONGEST_TURN_MS = 120_000;
 const THRESHOLD = 120_000;
+/** What the model's own window leaves above the threshold. */
+const USUAL_RESERVE = 272_000 - THRESHOLD;
+/** The threshold is then the limit too, so any job that is late makes the agent wait. */
+const LEAST_RESERVE = 16_384;
 
 const bytesOf = ({ content }) =>
   sum([content].flat().map((block) => (block.text ?? block.thinking ?? JSON.stringify(block.arguments) ?? "").length));
@@ -40,10 +43,10 @@ function turnsOf(messages) {
   }));
 }
 
-async function replay(turns, extensions, seconds, paced) {
-  const limits = { contextWindow: THRESHOLD + 16_384, maxTokens: 16_000 };
+async function replay(turns, extensions, seconds, reserveTokens, paced) {
+  const limits = { contextWindow: THRESHOLD + reserveTokens, maxTokens: 16_000 };
   const backend = { compactionMs: (1000 * seconds) / SCALE, keepBodies: false, plain: true, outputFields: {} };
-  const world = await World.create(undefined, { limits, settings: { compaction: { reserveTokens: 16_384 } }, backend });
+  const world = await World.create(undefined, { limits, settings: { compaction: { reserveTokens } }, backend });
   const pending = [...turns];
   world.backend.script = async () => {
     const turn = pending.shift();
@@ -70,10 +73,12 @@ export default async function () {
   const sessions = sharedSessions().map(({ messages }) => turnsOf(messages));
   const rows = [];
   for (const seconds of sessions.length ? [30, 120, 240] : []) {
-    for (const [name, extensions] of Object.entries(CONTESTANTS)) {
+    const tight = seconds === 120 ? [["Forefold, no room", CONTESTANTS.Forefold, LEAST_RESERVE]] : [];
+    for (const [name, extensions, reserve = USUAL_RESERVE] of [...Object.entries(CONTESTANTS), ...tight]) {
       const runs = [];
       // The others stop the agent for each whole compaction, so the pace cannot change their figures.
-      for (const turns of sessions) runs.push(await replay(turns, extensions, seconds, name === "Forefold"));
+      for (const turns of sessions)
+        runs.push(await replay(turns, extensions, seconds, reserve, name.startsWith("Forefold")));
       const total = (key) => sum(runs.map((run) => run[key]));
       const each = runs.flatMap((run) => run.each);
       rows.push({

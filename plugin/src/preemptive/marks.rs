@@ -34,7 +34,9 @@ impl Marks {
         let target = wanted.min(limit + 1);
         let crowded = meter.floor > target * 4 / 5;
         let commit = if crowded { limit } else { target };
-        let needed = (meter.pace() * meter.latency_ms as f64 * LEAD_MARGIN) as u64;
+        let usual = (meter.pace() * meter.latency_ms as f64 * LEAD_MARGIN) as u64;
+        // A burst may run past the threshold, but at the limit the agent would wait.
+        let needed = usual.max(meter.burst().saturating_sub(limit.saturating_sub(commit)));
         // The lead becomes the verbatim tail, so it may take at most half of what can be freed.
         let lead = needed.max(threshold.keep_recent).min(commit.saturating_sub(meter.floor) / 2);
         Self { threshold, prepare: commit - lead, commit, limit, target, crowded }
@@ -64,6 +66,17 @@ mod tests {
         assert_eq!(marks(200_000, &meter).0, 110_000);
         meter.latency_ms = 900_000;
         assert_eq!(marks(200_000, &meter).0, 85_000);
+    }
+
+    #[test]
+    fn a_past_burst_lengthens_the_lead_by_what_would_pass_the_limit() {
+        let mut meter = Meter::default();
+        for turn in 0..40 {
+            meter.add_reply(Size::default(), 1000 + turn.min(3) * 15_000 + turn * 100, 0, turn * 10_000);
+        }
+        assert_eq!(marks(200_000, &meter).0, 150_000);
+        meter.latency_ms = 30_000;
+        assert_eq!(marks(200_000, &meter).0, 183_616 - 45_300);
     }
 
     #[test]

@@ -10,6 +10,7 @@ const SAMPLE_DECAY: f64 = 0.9;
 /// Some backends report the old size for this many replies after a compaction.
 const MAX_STALE_REPLIES: u32 = 2;
 const PACE_REPLIES: usize = 20;
+const BURST_REPLIES: usize = 1000;
 /// A longer gap is the user being away, which says nothing about the pace of work.
 const MAX_GAP_MS: u64 = 60_000;
 
@@ -53,8 +54,25 @@ impl Meter {
 
     /// Tokens per millisecond.
     pub fn pace(&self) -> f64 {
-        let (ms, tokens) = self.growth.iter().fold((1, 0), |sum, step| (sum.0 + step.0, sum.1 + step.1));
+        let (ms, tokens) =
+            self.growth.iter().take(PACE_REPLIES).fold((1, 0), |sum, step| (sum.0 + step.0, sum.1 + step.1));
         tokens as f64 / ms as f64
+    }
+
+    /// The most that the context has grown within the time that a compaction takes.
+    pub fn burst(&self) -> u64 {
+        let mut leaving = self.growth.iter();
+        let (mut ms, mut tokens, mut most) = (0, 0, 0);
+        for step in &self.growth {
+            (ms, tokens) = (ms + step.0, tokens + step.1);
+            while ms > self.latency_ms
+                && let Some(step) = leaving.next()
+            {
+                (ms, tokens) = (ms - step.0, tokens - step.1);
+            }
+            most = most.max(tokens);
+        }
+        most
     }
 
     pub fn add(&mut self, size: Size) {
@@ -75,7 +93,7 @@ impl Meter {
             let grown = reported.saturating_sub(previous);
             self.calibrate(grown.saturating_sub(output) as f64);
             self.growth.push_front((now.saturating_sub(self.last_reply_at).min(MAX_GAP_MS), grown));
-            self.growth.truncate(PACE_REPLIES);
+            self.growth.truncate(BURST_REPLIES);
         }
         (self.counted, self.estimated, self.last_reply_at) = (Some(reported), 0, now);
     }

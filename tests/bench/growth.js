@@ -1,6 +1,7 @@
 // 500 compactions with images in the history.
 
 import { png } from "../extensions/work.js";
+import { filler } from "../support/sessions.js";
 import { World } from "../support/world.js";
 import { median, megabytes, readStopwatch, TIMED } from "./measure.js";
 
@@ -15,7 +16,7 @@ export default async function () {
   const rows = [];
   for (const count of [100, 200, 300, 400, 500]) {
     while (pi.events.filter(({ entry }) => entry?.type === "compaction").length < count)
-      await pi.work(6, `Look at ${world.backend.issued}.`, { images });
+      await pi.work(6, `Look at ${world.backend.issued}. ${filler(600)}`, { images });
     const sizes = world.checkpoints.slice(-20).map((entry) => JSON.stringify(entry).length);
     rows.push({
       Compactions: count,

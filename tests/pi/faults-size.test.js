@@ -111,6 +111,8 @@ describe("triggers and counts", { concurrency: 2 }, () => {
     const pi = await world.compacted();
     const before = world.backend.turns.length;
     world.backend.fault = () => world.backend.turns.length <= before + 2 && { reportedTokens: 90_000 };
+    // The real size must stay short of the prepare mark.
+    world.backend.work = { bytes: 2000, ms: 50 };
     await pi.work(3);
     assert.deepEqual([world.backend.compactions.length, world.checkpoints.length], [1, 1]);
   });

@@ -128,8 +128,11 @@ impl Builder {
             let outcome = format!("{}: {last_line}", if failed { "failed" } else { "ok" });
             promote(&mut digest.commands, attempt(outcome), MAX_COMMANDS, same);
         }
-        if failed && !is_bare_exit_code(output) {
-            return promote(&mut digest.errors, attempt(line(output, 300)), MAX_ERRORS, same);
+        if failed {
+            if !is_bare_exit_code(output) {
+                promote(&mut digest.errors, attempt(line(output, 300)), MAX_ERRORS, same);
+            }
+            return;
         }
         digest.errors.retain(|error| error.action != action.trim_end());
         match (call.name.to_lowercase().as_str(), path) {

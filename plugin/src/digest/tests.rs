@@ -56,6 +56,15 @@ next_token compiling";
 }
 
 #[test]
+fn a_silent_failure_does_not_resolve_an_earlier_error() {
+    let mut builder = Builder::new(Digest::default(), vec![], 1000);
+    for output in ["boom", "Command exited with code 1"] {
+        run(&mut builder, "bash", json!({ "command": "make" }), output, true);
+    }
+    assert!(builder.finish().0.render(&[], MAX_BYTES).contains("no later success\n- `make` → boom"));
+}
+
+#[test]
 fn is_deterministic_and_stays_in_budget_across_compactions() {
     let history = |seed| {
         let mut random = fastrand::Rng::with_seed(seed);

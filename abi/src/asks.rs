@@ -95,7 +95,6 @@ pub enum Ask {
         model: String,
         usage: Usage,
     },
-
     /// After each compaction, keep this many rendered blocks above its summary.
     TranscriptTail {
         blocks: u64,

@@ -192,7 +192,6 @@ export class Bridge {
           usage: ask.usage,
           note: "not committed",
         });
-
       case "transcript_tail":
         this.transcriptTail = ask.blocks;
     }

@@ -66,13 +66,14 @@ pub async fn tail_after(cx: &Cx<'_>, leaf: &str, pending_edits: &[String]) -> Op
 }
 
 pub async fn entry(cx: &Cx<'_>, id: &str) -> Option<Value> {
-    parse_entries(&cx.host.ask(&Ask::Entries { ids: vec![id.into()], verbatim: false }).await)?.pop()
+    parse_entries(&cx.host.ask(&Ask::Entries { ids: vec![id.into()], verbatim: false }).await, 1)?.pop()
 }
 
 /// An entry nested too deeply to read is `null`, and does not make its neighbours unreadable.
-fn parse_entries(answer: &[u8]) -> Option<Vec<Value>> {
+fn parse_entries(answer: &[u8], wanted: usize) -> Option<Vec<Value>> {
     let raw: Vec<&RawValue> = serde_json::from_slice(answer).ok()?;
-    Some(raw.iter().map(|entry| forefold_abi::json::parse(entry.get().as_bytes()).unwrap_or_default()).collect())
+    let parse = |entry: &RawValue| forefold_abi::json::parse(entry.get().as_bytes()).unwrap_or_default();
+    (raw.len() == wanted).then(|| raw.into_iter().map(parse).collect())
 }
 
 fn next_page<'a>(rest: &mut &'a [&'a Slot]) -> Option<&'a [&'a Slot]> {
@@ -91,22 +92,22 @@ pub async fn read(cx: &Cx<'_>, slots: &[&Slot], verbatim: bool, mut visit: impl 
     let mut rest = slots;
     let mut ask_for_page = || {
         let page = next_page(&mut rest)?;
-        let ids = page
+        let ids: Vec<_> = page
             .iter()
             .flat_map(|slot| [&slot.entry.id].into_iter().chain(&slot.edit))
             .map(ToString::to_string)
             .collect();
-        Some((page, cx.host.ask(&Ask::Entries { ids, verbatim })))
+        Some((page, ids.len(), cx.host.ask(&Ask::Entries { ids, verbatim })))
     };
     let mut asked = ask_for_page();
-    while let Some((page, answer)) = asked {
+    while let Some((page, wanted, answer)) = asked {
         let answer = answer.await;
         asked = ask_for_page();
         if asked.is_some() {
             // Lets that ask out, so that the host writes the next page while this one is read.
             tokio::task::yield_now().await;
         }
-        let mut fetched = parse_entries(&answer)?.into_iter();
+        let mut fetched = parse_entries(&answer, wanted)?.into_iter();
         for slot in page {
             let entry = fetched.next()?;
             let edit = slot.edit.as_ref().and_then(|_| fetched.next());

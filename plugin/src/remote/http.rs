@@ -31,6 +31,9 @@ fn transport_error(_: impl std::error::Error) -> Failure {
 }
 
 fn client(endpoint: &Endpoint) -> reqwest::Result<Client> {
+    // It fails only if a provider is installed already.
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc takes a minute to build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     // A redirect would take credentials to a place that the user did not choose.
     let mut builder = Client::builder().redirect(reqwest::redirect::Policy::none()).no_proxy();
     let secure = endpoint.url.starts_with("https:");

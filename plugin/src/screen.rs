@@ -27,7 +27,7 @@ impl Screen {
         for item in &witness.items {
             screen.admit(item);
             if wire::kind(item) == Kind::Input {
-                each_leaf(item, &mut |text| screen.input_lines.extend(text.lines().map(Into::into)));
+                each_leaf(item, &mut |text| screen.input_lines.extend(text.lines().map(unquoted).map(Into::into)));
             }
         }
         screen
@@ -35,7 +35,8 @@ impl Screen {
 
     fn admit(&mut self, value: &Value) {
         each_leaf(value, &mut |text| {
-            self.lines.extend(text.lines().map(|line| self.hasher.hash_one(line.trim())));
+            let lines = text.lines().flat_map(|line| [line, unquoted(line)]);
+            self.lines.extend(lines.map(|line| self.hasher.hash_one(line.trim())));
             // Most wire formats hold a call's arguments as JSON text.
             if let Some(Ok(arguments)) = text.starts_with('{').then(|| forefold_abi::json::parse(text.as_bytes())) {
                 self.admit(&arguments);
@@ -70,7 +71,7 @@ impl Screen {
     }
 
     /// A request with one secret redacted is still the request, so look for each altered line as it was sent.
-    fn as_sent(&self, text: &str) -> String {
+    pub fn as_sent(&self, text: &str) -> String {
         const MOST_LINES_SOUGHT: usize = 20;
         let mut sought = 0;
         let lines = text.lines().filter_map(|line| {
@@ -84,6 +85,11 @@ impl Screen {
         });
         lines.collect::<Vec<_>>().join("\n")
     }
+}
+
+/// A summary quotes the user's words.
+fn unquoted(line: &str) -> &str {
+    line.strip_prefix("> ").unwrap_or(line)
 }
 
 fn shared_ends(left: &str, right: &str) -> usize {

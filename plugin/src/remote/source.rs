@@ -124,7 +124,10 @@ impl Source {
         };
         let wanted: Vec<_> = covered.iter().copied().filter(worth_reading).collect();
         let prior = &self.context.prior.checkpoint;
-        let mut builder = Builder::new(prior.digest.clone(), prior.requests.clone(), request_budget);
+        // The prior checkpoint was screened for another request, perhaps to another provider.
+        let screened = |text: &String| self.screen.as_ref().map_or(text.clone(), |screen| screen.as_sent(text));
+        let requests = prior.requests.iter().map(screened).filter(|text| !text.trim().is_empty()).collect();
+        let mut builder = Builder::new(prior.digest.clone(), requests, request_budget);
         let mut unaltered = HashSet::new();
         let visit = |slot: &Slot, entry| {
             let Some(mut message) = Message::of(entry) else { return };

@@ -1,0 +1,34 @@
+// Ways in which filtered text could reach a provider through a checkpoint, or through a failure.
+
+import assert from "node:assert/strict";
+import { describe, test } from "node:test";
+import { ROWS } from "../support/providers.js";
+import { root, World } from "../support/world.js";
+
+const SECRET = "hunter2_secret_value";
+
+/** Hides the secret from every provider but the local one. */
+function cloudFilter(pi, secret) {
+  pi.on("before_provider_request", ({ payload }, ctx) =>
+    ctx.model.provider === "local" ? undefined : JSON.parse(JSON.stringify(payload).replaceAll(secret, "[hidden]")),
+  );
+}
+
+const leaks = (requests) => requests.filter(({ text }) => text.includes(SECRET)).map(({ kind }) => kind);
+
+describe("filtered text", { concurrency: 2 }, () => {
+  for (const name of ["codex", "anthropic"]) {
+    test(`a password that only the local model may see is not carried into another's item (${name})`, async (t) => {
+      const world = await World.create(t);
+      const pi = world.rpc({ row: ROWS.chat, extensions: [root, world.extension("filter", cloudFilter, SECRET)] });
+      await pi.work(16, `Deploy with the key ${SECRET} to staging only.`);
+      assert.match(world.checkpoints[0].summary, new RegExp(SECRET));
+      const local = world.backend.requests.length;
+      await pi.use(ROWS[name]);
+      await pi.work(30);
+      assert.equal(world.methods.at(-1), ROWS[name].method);
+      assert.deepEqual(leaks(world.backend.requests.slice(local).filter(({ profile }) => profile !== "chat")), []);
+      assert.match(world.lastTurn.text, /Deploy with the key \[hidden\] to staging only/);
+    });
+  }
+});

@@ -1,6 +1,7 @@
 //! What a host tells a module, and what a module's call results in.
 
 use crate::entries::Size;
+use crate::json::{count, number, optional_count};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -63,7 +64,9 @@ pub struct Model {
     pub api: String,
     pub id: String,
     pub base_url: String,
+    #[serde(deserialize_with = "count")]
     pub context_window: u64,
+    #[serde(deserialize_with = "count")]
     pub max_tokens: u64,
     pub cost: Prices,
 }
@@ -79,11 +82,16 @@ impl Model {
 #[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
 #[serde(rename_all = "camelCase", default)]
 pub struct Prices {
+    #[serde(deserialize_with = "number")]
     pub input: f64,
+    #[serde(deserialize_with = "number")]
     pub output: f64,
+    #[serde(deserialize_with = "number")]
     pub cache_read: f64,
+    #[serde(deserialize_with = "number")]
     pub cache_write: f64,
     /// On a tier: it prices requests with more input than this.
+    #[serde(default, deserialize_with = "optional_count")]
     pub input_tokens_above: Option<u64>,
     pub tiers: Option<Vec<Prices>>,
 }
@@ -142,6 +150,7 @@ pub enum Event {
         reason: Reason,
         focus: Option<String>,
         /// The host's estimate of the context.
+        #[serde(default, deserialize_with = "optional_count")]
         tokens: Option<u64>,
         /// Targets of context edits that will be appended along with the result.
         edits: Option<Vec<String>>,
@@ -165,8 +174,10 @@ pub enum Event {
         /// The bytes of earlier messages that a `Watch` let pass without an event.
         unreported: Option<u32>,
         /// For a successful reply: the tokens that the provider counted, in and out.
+        #[serde(default, deserialize_with = "optional_count")]
         reported: Option<u64>,
         /// Of those, the tokens out.
+        #[serde(default, deserialize_with = "optional_count")]
         output: Option<u64>,
     },
     /// Compact in the background. The call lasts as long as the work.
@@ -238,10 +249,15 @@ pub struct Compaction {
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase", default)]
 pub struct Usage {
+    #[serde(deserialize_with = "count")]
     pub input: u64,
+    #[serde(deserialize_with = "count")]
     pub output: u64,
+    #[serde(deserialize_with = "count")]
     pub cache_read: u64,
+    #[serde(deserialize_with = "count")]
     pub cache_write: u64,
+    #[serde(deserialize_with = "count")]
     pub total_tokens: u64,
     pub cost: Cost,
 }
@@ -250,10 +266,15 @@ pub struct Usage {
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase", default)]
 pub struct Cost {
+    #[serde(deserialize_with = "number")]
     pub input: f64,
+    #[serde(deserialize_with = "number")]
     pub output: f64,
+    #[serde(deserialize_with = "number")]
     pub cache_read: f64,
+    #[serde(deserialize_with = "number")]
     pub cache_write: f64,
+    #[serde(deserialize_with = "number")]
     pub total: f64,
 }
 

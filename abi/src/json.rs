@@ -1,6 +1,6 @@
 //! JSON as JavaScript writes it.
 
-use serde::de::DeserializeOwned;
+use serde::de::{Deserialize, DeserializeOwned, Deserializer};
 use serde_json::Value;
 use std::borrow::Cow;
 
@@ -37,6 +37,24 @@ pub fn without_lone_surrogates(json: &[u8]) -> Cow<'_, [u8]> {
     Cow::Owned(repaired)
 }
 
+/// A number from a provider or a user's file. JavaScript has no integers, and writes NaN as `null`.
+pub(crate) fn number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    Ok(Value::deserialize(deserializer)?.as_f64().unwrap_or_default())
+}
+
+pub(crate) fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    Ok(optional_count(deserializer)?.unwrap_or_default())
+}
+
+pub(crate) fn optional_count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    Ok(as_count(&Value::deserialize(deserializer)?))
+}
+
+/// Bounded, so that sums cannot overflow.
+fn as_count(value: &Value) -> Option<u64> {
+    value.as_f64().map(|number| u64::from(number.round() as u32))
+}
+
 /// Reading loosely typed JSON, where a missing or mistyped field counts as empty.
 pub trait Loose {
     fn text(&self, key: &str) -> &str;
@@ -54,7 +72,7 @@ impl Loose for Value {
     }
 
     fn count(&self, key: &str) -> u64 {
-        self[key].as_u64().map_or(0, |count| count.min(u64::from(u32::MAX)))
+        as_count(&self[key]).unwrap_or_default()
     }
 }
 

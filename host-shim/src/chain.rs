@@ -44,6 +44,9 @@ struct State {
     current: Option<(Module, Call)>,
     result: Value,
     turn_end_needed: bool,
+    /// Whether any module has answered, and whether any has failed.
+    answered: bool,
+    failed: bool,
     cancelled: bool,
     last_ask: u64,
     asks: HashMap<u64, (Call, u64)>,
@@ -114,13 +117,21 @@ impl Run {
                 return Ok(call);
             }
             let Some(module) = state.waiting.pop_front() else {
-                let overruled = self.is_poll && state.turn_end_needed;
-                return Err(Step::Done(if overruled { Value::Null } else { state.result.take() }));
+                return Err(Step::Done(self.last_word(state)));
             };
             state.turn_end_needed |= module.has(Hook::TurnEnd) && !module.has(self.hook);
             state.current = module.start(self.hook, Some(&self.input)).map(|call| (module, call));
         }
         Err(Step::Cancelled)
+    }
+
+    fn last_word(&self, state: &mut State) -> Value {
+        match self.hook {
+            // "Undefined" has the host summarise unfiltered history, so only a module may say it.
+            Hook::SessionBeforeCompact if state.failed && !state.answered => serde_json::json!(Verdict::CANCEL),
+            _ if self.is_poll && state.turn_end_needed => Value::Null,
+            _ => state.result.take(),
+        }
     }
 
     fn result(&self, data: &[u8]) -> Result<Value, String> {
@@ -147,6 +158,7 @@ impl Run {
         let (module, call) = state.current.take()?;
         call.cancel();
         let deciding = self.hook == Hook::SessionBeforeCompact;
+        *(if outcome.is_ok() { &mut state.answered } else { &mut state.failed }) = true;
         let (result, failure) = match outcome {
             Ok(result) => (result, None),
             Err(why) if deciding && self.over_opaque => (

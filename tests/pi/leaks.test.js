@@ -31,4 +31,13 @@ describe("filtered text", { concurrency: 2 }, () => {
       assert.match(world.lastTurn.text, /Deploy with the key \[hidden\] to staging only/);
     });
   }
+
+  test("fractional usage fails no module, so Pi's unfiltered summary never runs", async (t) => {
+    const world = await World.create(t);
+    world.backend.fault = ({ kind }) => kind === "turn" && { reportedTokens: 3000 * world.backend.issued + 1000.5 };
+    const extensions = [root, world.extension("filter", cloudFilter, SECRET)];
+    const { stderr } = await world.print(32, { extensions, prompt: `Use ${SECRET}.` });
+    assert.deepEqual([leaks(world.backend.requests), stderr], [[], ""]);
+    assert.ok(world.checkpoints.length > 0);
+  });
 });

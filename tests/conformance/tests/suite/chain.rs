@@ -47,6 +47,7 @@ fn the_rules_of_the_chain() {
         (json!({ "a": summary("A"), "b": "fail", "c": 5 }), false, "A", "abc", 2),
         (json!({ "a": summary(" "), "b": { "compaction": { "summary": "no cut" } } }), false, "undefined", "abc", 2),
         (json!({ "a": summary("A"), "b": "fail", "c": summary("C") }), true, "cancel", "ab", 1),
+        (json!({ "a": "fail", "b": "fail", "c": "fail" }), false, "cancel", "abc", 3),
         (json!({ "a": "panic", "c": summary("C") }), true, "cancel", "", 1),
     ];
     for (script, opaque, expected, expected_ran, expected_failures) in cases {

@@ -129,6 +129,8 @@ pub struct WitnessPage {
     pub pointer: Option<String>,
     /// The key or token that it was sent with.
     pub credential: Option<String>,
+    /// The summary as it left the filters, where replay then put stored items in its place.
+    pub displaced_summary: Option<String>,
     #[cfg_attr(test, ts(type = "unknown[]"))]
     pub items: Vec<Box<RawValue>>,
     pub more: bool,

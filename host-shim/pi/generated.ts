@@ -218,7 +218,11 @@ pointer?: string | null,
 /**
  * The key or token that it was sent with.
  */
-credential?: string | null, items: unknown[], more: boolean, };
+credential?: string | null,
+/**
+ * The summary as it left the filters, where replay then put stored items in its place.
+ */
+displacedSummary?: string | null, items: unknown[], more: boolean, };
 
 /**
  * The prompt and tools that the session recorded, and those in force.

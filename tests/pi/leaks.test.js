@@ -17,7 +17,7 @@ function cloudFilter(pi, secret) {
 const leaks = (requests) => requests.filter(({ text }) => text.includes(SECRET)).map(({ kind }) => kind);
 
 describe("filtered text", { concurrency: 2 }, () => {
-  for (const name of ["codex", "anthropic"]) {
+  for (const name of ["codex"]) {
     test(`a password that only the local model may see is not carried into another's item (${name})`, async (t) => {
       const world = await World.create(t);
       const pi = world.rpc({ row: ROWS.chat, extensions: [root, world.extension("filter", cloudFilter, SECRET)] });

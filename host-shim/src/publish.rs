@@ -11,6 +11,8 @@ use std::path::Path;
 pub struct Origin<'a> {
     pub file: &'a Path,
     pub cwd: &'a str,
+    /// The reader that the entries came from, if it was ours.
+    pub reader: Option<&'a SessionFile>,
 }
 
 /// `write` fills a staged file, which takes the name `path` only once `valid` has accepted it.
@@ -35,7 +37,11 @@ fn publish(
 }
 
 pub fn copy(session: &SessionFile, path: &Path) -> io::Result<()> {
-    publish(path, |writer| session.copy_to(writer), |copy| copy.branch.len() == session.branch.len())
+    publish(
+        path,
+        |writer| session.copy_to(writer),
+        |copy| copy.problems.is_empty() && copy.branch.len() == session.branch.len(),
+    )
 }
 
 pub fn new_session_id() -> String {
@@ -65,7 +71,8 @@ pub fn export(export: &Export, origin: &Origin, id: &str, path: &Path) -> io::Re
             }
             entry.extend([("id".into(), id.clone()), ("parentId".into(), std::mem::replace(&mut parent, id))]);
             entry.entry("timestamp").or_insert(now.as_str().into());
-            writeln!(writer, "{}", Value::Object(entry))?;
+            let line = Value::Object(entry).to_string();
+            writeln!(writer, "{}", origin.reader.map_or(line.as_str().into(), |reader| reader.whole(&line)))?;
         }
         Ok(())
     };

@@ -157,6 +157,9 @@ test("files as people save them give the same result, and broken lines are repor
     const { stdout, stderr } = read(variant);
     assert.deepEqual([stdout, stderr], [expected, ""]);
   }
+  const branched = clean.replace(/"parentId":"a0000002"/, '"parentId":"a0000001"');
+  for (const version of ["3.0", '"3"'])
+    assert.equal(parseLines(read(branched.replace('"version":3', `"version":${version}`)).stdout).length, 2);
   const broken = read(`${clean.replace("\n", "\n{oops\n")}{"type":"mess`);
   assert.deepEqual([broken.stdout, broken.stderr.match(/line \d+/g)], [expected, ["line 2", "line 6"]]);
   const odd = Buffer.from(clean.replace("SURROGATE", "\\ud83d"));
@@ -203,4 +206,100 @@ test("a rescue's digest has its full size, unless the window is small", async (t
   };
   assert.ok(digestBytes("usual") > 20_000);
   assert.ok(digestBytes("small", "--window", "16000") < 4000);
+});
+
+const nested = (levels) => `${'{"a":'.repeat(levels)}1${"}".repeat(levels)}`;
+
+/** Rescues a session after `damage` to the lines of its file. With 1 step there is nothing to drop, and with 20 there is. */
+async function rescueDamaged(t, steps, damage) {
+  const world = await World.create(t);
+  seed(world, (session) => [session.user(FIRST_INSTRUCTION), range(steps).map(() => session.step(filler(8000)))]);
+  const lines = world.read("session.jsonl").trim().split("\n");
+  damage(lines);
+  const source = world.write("damaged.jsonl", lines.join("\n"));
+  world.session = join(world.home, "new.jsonl");
+  return { world, source, last: lines.length, ...cli("compact", source, "-o", world.session) };
+}
+
+const inLine = (at, from, to) => (lines) => lines.splice(at, 1, lines.at(at).replace(from, to));
+
+test("a rescue repairs a cycle and leaves out broken lines, so that Pi resumes it", async (t) => {
+  const damages = [
+    [
+      (lines) => inLine(1, "null", JSON.stringify(JSON.parse(lines.at(-1)).id))(lines),
+      /line 2 follows an entry that f/,
+    ],
+    [(lines) => lines.push('{"type":"message"}', "5"), /is not a valid entry/],
+  ];
+  for (const steps of [1, 20]) {
+    for (const [damage, warning] of damages) {
+      const { world, status, stderr } = await rescueDamaged(t, steps, damage);
+      assert.equal(status, 0, stderr);
+      assert.match(stderr, warning);
+      await world.print(1);
+      assert.ok(world.lastTurn.plain.includes(steps));
+    }
+  }
+});
+
+test("deeply nested values pass through a rescue whole", async (t) => {
+  for (const steps of [1, 20]) {
+    for (const levels of [126, 200, 990]) {
+      const { world, source, status, stderr } = await rescueDamaged(t, steps, (lines) => {
+        inLine(-1, '"isError"', `"details":${nested(levels)},"isError"`)(lines);
+        inLine(-2, '"arguments":{', `"arguments":{"deep":${nested(levels)},`)(lines);
+      });
+      assert.deepEqual([status, stderr, cli("replay", source).status], [0, "", 0]);
+      for (const text of [world.read("new.jsonl"), cli("context", source).stdout]) {
+        assert.equal(text.split(`:${nested(levels)},`).length, 3);
+      }
+      if (levels === 990) await world.print(1);
+    }
+  }
+});
+
+test("an entry that Pi could not resume is refused with its line", async (t) => {
+  const damages = [
+    [-1, '"isError"', `"details":${nested(100_000)},"isError"`, "is nested 100002 levels deep"],
+    [-1, '"content":[', '"content":[null,', "has content that is not a list of blocks"],
+    [-2, '"usage"', '"other"', "has a reply without usage"],
+  ];
+  for (const steps of [1, 20]) {
+    for (const [at, from, to, reason] of damages) {
+      const { world, last, status, stderr } = await rescueDamaged(t, steps, inLine(at, from, to));
+      assert.deepEqual([status, existsSync(world.session)], [1, false]);
+      assert.match(stderr, new RegExp(`^error: .*line ${last + 1 + at} ${reason}.*\n$`));
+    }
+  }
+  assert.match((await rescueDamaged(t, 1, inLine(-1, '"message":', '"other":'))).stderr, /line 4 has no message/);
+});
+
+const commitsOf = (session, ...flags) =>
+  JSON.parse(cli("replay", session, "--json", ...flags).stdout).turns.flatMap(({ commit }) => commit ?? []);
+
+test("a replay's size after a commit is steady, although usage counts more than the text shows", async (t) => {
+  const world = await World.create(t);
+  seed(world, (session) => {
+    session.user(FIRST_INSTRUCTION);
+    // Four fifths of each step is reasoning that the file does not hold.
+    for (const step of range(1500)) {
+      const usage = { input: 3000 + (step - 1) * 1000, output: 800 };
+      session.assistant([{ type: "toolCall", id: `c${step}`, name: "work", arguments: {} }], { usage });
+      session.message({ role: "toolResult", toolCallId: `c${step}`, content: textBlocks(filler(800)) });
+    }
+  });
+  const commits = commitsOf(world.session, "--threshold", "80000");
+  assert.ok(commits.length > 20 && commits.every((size) => size > 23_000 && size < 30_000), String(commits));
+});
+
+test("a replay of a run in real Pi has that run's size after each commit", async (t) => {
+  const world = await World.create(t);
+  await world.print(50);
+  const { turns } = world.backend;
+  const real = turns.slice(1).flatMap(({ tokens }, before) => (tokens < turns[before].tokens ? tokens : []));
+  const replayed = commitsOf(world.session, "--window", "100000", "--threshold", "40000");
+  t.diagnostic(`real ${real}; replayed ${replayed}`);
+  assert.ok(real.length > 3 && Math.abs(real.length - replayed.length) <= 1);
+  const mean = (sizes) => sizes.reduce((sum, size) => sum + size) / sizes.length;
+  assert.ok(Math.abs(mean(replayed) / mean(real) - 1) < 0.15);
 });

@@ -1,7 +1,7 @@
 //! `forefold compact`.
 
 use crate::Report;
-use crate::offline::{self, Offline};
+use crate::offline::{self, Offline, SessionOptions};
 use anyhow::{Context, Result, ensure};
 use forefold_abi::events::{Event, Export};
 use forefold_abi::json::Loose;
@@ -14,27 +14,21 @@ const PRIVACY: &str = "This read persisted history, which no filter has seen.";
 
 #[derive(clap::Args)]
 pub struct Options {
-    session: PathBuf,
+    #[command(flatten)]
+    source: SessionOptions,
     /// The new session file
     #[arg(short, long, value_name = "NEW")]
     output: PathBuf,
-    /// About how many tokens to keep verbatim
-    #[arg(long, value_name = "TOKENS", default_value_t = 20_000)]
-    keep: u32,
-    /// The context window of the model that will resume it; a small one gets a shorter digest
-    #[arg(long, value_name = "TOKENS", default_value_t = 200_000, value_parser = clap::value_parser!(u32).range(1000..))]
-    window: u32,
 }
 
-pub fn run(plugins: &Plugins, Options { session, output, keep, window }: &Options) -> Result<Report> {
+pub fn run(plugins: &Plugins, Options { source, output }: &Options) -> Result<Report> {
     ensure!(output.symlink_metadata().is_err(), "{} exists already; choose another name", output.display());
     ensure!(plugins.modules.iter().any(|module| module.id == "remote-compaction"), "the Forefold plugin is not loaded");
-    let file = offline::open(session)?;
-    let mut host = Offline::new(plugins, &file)?;
+    let file = offline::open(&source.session)?;
+    let mut host = Offline::new(plugins, &file, source)?;
     file.branch.iter().for_each(|entry| host.append(entry.clone()));
-    host.facts.model.context_window = (*window).into();
-    host.facts.settings = json!({ "compaction": { "keepRecentTokens": keep } });
     let result = host.emit(Event::Export);
+    host.refusal.map_or(Ok(()), Err).context("nothing was written")?;
     ensure!(!host.failed, "a module failed, so nothing was written");
     let export: Option<Export> = serde_json::from_value(result)?;
 
@@ -43,11 +37,11 @@ pub fn run(plugins: &Plugins, Options { session, output, keep, window }: &Option
     let outcome = match export {
         None => {
             publish::copy(&file, output).with_context(cannot_write)?;
-            "There is nothing to drop, so the session was written out as it is.".into()
+            "There is nothing to drop, so the session was written out as it was read.".into()
         }
         Some(export) => {
             ensure!(!export.entries.is_empty(), "nothing was written");
-            let origin = Origin { file: session, cwd: file.header.text("cwd") };
+            let origin = Origin { file: &source.session, cwd: file.header.text("cwd"), reader: Some(&file) };
             publish::export(&export, &origin, &publish::new_session_id(), output).with_context(cannot_write)?;
             let Export { dropped, kept, tokens_before, tokens_after, .. } = export;
             (json["dropped"], json["kept"]) = (dropped.into(), kept.into());

@@ -86,8 +86,9 @@ impl Cli {
             Command::Check(options) => check::run(options)?,
             Command::Context { session } => {
                 let mut out = io::BufWriter::new(io::stdout().lock());
-                for messages in offline::open(session)?.context() {
-                    messages?.iter().try_for_each(|message| writeln!(out, "{message}"))?;
+                let file = offline::open(session)?;
+                for messages in file.context() {
+                    messages?.iter().try_for_each(|message| writeln!(out, "{}", file.whole(&message.to_string())))?;
                 }
                 return Ok(out.flush().map(|()| 0)?);
             }

@@ -2,7 +2,7 @@
 
 use crate::warn;
 use anyhow::{Context, Result};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use forefold_abi::asks::{Ask, Level, Outcome};
 use forefold_abi::entries::{Id, Outline, Size};
 use forefold_abi::events::{Boundary, Compaction, Event, Facts, Input, Mode, Reason, Verdict};
@@ -11,7 +11,20 @@ use forefold_host::Plugins;
 use forefold_host::session_file::SessionFile;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json, value::RawValue};
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+pub struct SessionOptions {
+    /// A Pi session file
+    pub session: PathBuf,
+    /// The model's context window; a small one gets a shorter digest
+    #[arg(long, value_name = "TOKENS", default_value_t = 200_000, value_parser = clap::value_parser!(u32).range(1000..))]
+    pub window: u32,
+    /// About how many tokens to keep verbatim, as Pi's keepRecentTokens
+    #[arg(long, value_name = "TOKENS", default_value_t = 20_000)]
+    pub keep: u32,
+}
 
 /// Drawn only on a terminal.
 pub fn progress(what: &'static str, total: u64) -> ProgressBar {
@@ -36,14 +49,17 @@ pub struct Offline<'a> {
     positions: HashMap<Id, usize>,
     /// The latest compaction made here. No earlier one is ever asked for.
     made: Option<(String, Value)>,
+    warned: HashSet<String>,
     /// What the modules have had done since these were last taken.
     pub prepared: bool,
     pub committed: Option<Compaction>,
     pub failed: bool,
+    /// Why an entry that was asked for could not be given.
+    pub refusal: Option<io::Error>,
 }
 
 impl<'a> Offline<'a> {
-    pub fn new(plugins: &'a Plugins, file: &'a SessionFile) -> Result<Self> {
+    pub fn new(plugins: &'a Plugins, file: &'a SessionFile, options: &SessionOptions) -> Result<Self> {
         let mut facts = Facts { id: file.header.text("id").into(), mode: Mode::Offline, ..Facts::default() };
         let chosen = file.last(&["model_change", "assistant"])?;
         let (provider, id) = match chosen.get("message") {
@@ -51,6 +67,8 @@ impl<'a> Offline<'a> {
             None => (chosen.text("provider"), chosen.text("modelId")),
         };
         (facts.model.provider, facts.model.id) = (provider.into(), id.into());
+        facts.model.context_window = options.window.into();
+        facts.settings = json!({ "compaction": { "keepRecentTokens": options.keep } });
         facts.thinking_level = file.last(&["thinking_level_change"])?["thinkingLevel"].as_str().map(Into::into);
         Ok(Self {
             plugins,
@@ -59,14 +77,20 @@ impl<'a> Offline<'a> {
             branch: Vec::new(),
             positions: HashMap::default(),
             made: None,
+            warned: HashSet::default(),
             prepared: false,
             committed: None,
             failed: false,
+            refusal: None,
         })
     }
 
     pub fn leaf(&self) -> Option<Id> {
         self.branch.last().map(|entry| entry.id.clone())
+    }
+
+    pub fn position(&self, id: &str) -> Option<usize> {
+        self.positions.get(id).copied()
     }
 
     pub fn append(&mut self, entry: Outline) {
@@ -122,25 +146,32 @@ impl<'a> Offline<'a> {
     fn answer(&mut self, ask: Ask) -> Option<Vec<u8>> {
         match ask {
             Ask::Outline { leaf, until, limit } => {
-                let end = leaf.map_or(Some(self.branch.len()), |leaf| Some(self.positions.get(&*leaf)? + 1))?;
+                let end = leaf.map_or(Some(self.branch.len()), |leaf| Some(self.position(&leaf)? + 1))?;
                 let page: Vec<_> = self.branch[..end].iter().rev().take(limit).collect();
                 let last =
                     page.iter().position(|entry| entry.kind == "compaction" || Some(&*entry.id) == until.as_deref());
                 return serde_json::to_vec(&page[..last.map_or(page.len(), |last| last + 1)]).ok();
             }
-            Ask::Entries { ids, .. } => {
+            Ask::Entries { ids, verbatim } => {
                 let entry = |id: &String| match &self.made {
-                    Some((made, entry)) if made == id => Some(entry.to_string().into_bytes()),
-                    _ => self.file.entry_json(id).inspect_err(|error| warn(&error.to_string())).ok(),
+                    Some((made, entry)) if made == id => Ok(entry.to_string().into_bytes()),
+                    // Only a new session needs an entry verbatim.
+                    _ if verbatim => self.file.check_resumable(id).and_then(|()| self.file.entry_json(id)),
+                    _ => self.file.entry_json(id),
                 };
-                let entries: Vec<_> = ids.iter().map(entry).collect::<Option<_>>()?;
+                let entries: io::Result<Vec<_>> = ids.iter().map(entry).collect();
+                let entries = entries.map_err(|error| self.refusal = Some(error)).ok()?;
                 return Some([b"[", entries.join(&b',').as_slice(), b"]"].concat());
             }
             Ask::Compact { commit } => return serde_json::to_vec(&self.compact(Reason::Boundary, None, commit)).ok(),
             Ask::Prepare => drop(self.emit(Event::Prepare)),
             // A module shows a status while it works.
             Ask::Status { text: Some(_), .. } => self.prepared = true,
-            Ask::Notify { level: Level::Warning, text } => warn(text.trim_start_matches("Forefold: ")),
+            Ask::Notify { level: Level::Warning, text }
+                if self.refusal.is_none() && self.warned.insert(text.clone()) =>
+            {
+                warn(text.trim_start_matches("Forefold: "))
+            }
             _ => {}
         }
         None

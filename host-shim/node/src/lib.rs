@@ -58,7 +58,7 @@ impl Host {
             let export = forefold_abi::json::parse(export.as_bytes()).map_err(std::io::Error::from)?;
             let (id, file) = (publish::new_session_id(), Path::new(&file));
             let path = file.with_file_name(format!("{}_{id}.jsonl", publish::now().replace([':', '.'], "-")));
-            publish::export(&export, &Origin { file, cwd: &cwd }, &id, &path)?;
+            publish::export(&export, &Origin { file, cwd: &cwd, reader: None }, &id, &path)?;
             Ok(path.to_string_lossy().into())
         })
     }

@@ -1,14 +1,18 @@
 //! Reads a Pi session file of version 1, 2 or 3. Only outlines are kept in memory; entries are read again on demand.
 
+mod deep;
 mod line;
+mod resumable;
 mod scan;
 
+use deep::DeepValues;
 use foldhash::HashMap;
 use forefold_abi::entries::{self, Id, Outline};
 use forefold_abi::json::{self, Loose};
 pub use scan::ReadError;
-use scan::{Place, Scan, after_bom, scan, version};
+use scan::{Place, Scan, scan, version};
 use serde_json::Value;
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
@@ -17,11 +21,17 @@ pub const VERSION: u64 = 3;
 
 pub struct SessionFile {
     pub header: Value,
+    version: u64,
     /// The active branch, oldest first.
     pub branch: Vec<Outline>,
     /// What was skipped, and why.
     pub problems: Vec<String>,
+    /// The numbers of the skipped lines, in order.
+    skipped: Vec<usize>,
+    /// The branch's first entry, if the file gives it a parent.
+    made_root: Option<Id>,
     places: HashMap<Id, Place>,
+    deep: DeepValues,
     file: File,
 }
 
@@ -29,7 +39,9 @@ impl SessionFile {
     /// `progress` is told how many bytes have been read.
     pub fn open(path: &Path, progress: impl FnMut(u64)) -> Result<Self, ReadError> {
         let file = File::open(path)?;
-        let Scan { header, entries, mut problems } = scan(&file, progress)?;
+        let Scan { header, entries, skipped } = scan(&file, progress)?;
+        let mut problems: Vec<_> =
+            skipped.iter().map(|(line, what)| format!("line {line} is {what}; skipped")).collect();
         let mut positions: HashMap<_, _> =
             entries.iter().enumerate().map(|(at, (entry, _))| (entry.id.as_str(), at)).collect();
         let leaf = entries.last().and_then(|(entry, _)| positions.remove(entry.id.as_str()));
@@ -39,25 +51,44 @@ impl SessionFile {
 
         let mut entries: Vec<_> = entries.into_iter().map(Some).collect();
         let (mut branch, places): (Vec<_>, Vec<_>) = lineage.iter().rev().filter_map(|at| entries[*at].take()).unzip();
-        if branch.first_mut().and_then(|root| root.parent_id.take()).is_some() {
-            let line = places[0].line;
-            problems
-                .push(format!("line {line} follows an entry that is missing, so the history starts there, as in Pi"));
-        }
-        let places = branch.iter().map(|entry| entry.id.clone()).zip(places).collect();
-        Ok(Self { header, branch, problems, places, file })
+        let places: HashMap<_, _> = branch.iter().map(|entry| entry.id.clone()).zip(places).collect();
+        let made_root = branch.first_mut().and_then(|root| {
+            let why = match places.contains_key(&root.parent_id.take()?) {
+                true => "an entry that follows it, so the history starts there",
+                false => "an entry that is missing, so the history starts there, as in Pi",
+            };
+            problems.push(format!("line {} follows {why}", places[&root.id].line));
+            Some(root.id.clone())
+        });
+        let skipped = skipped.into_iter().map(|(line, _)| line).collect();
+        Ok(Self {
+            version: version(&header),
+            header,
+            branch,
+            problems,
+            skipped,
+            made_root,
+            places,
+            deep: DeepValues::default(),
+            file,
+        })
     }
 
-    /// An entry of the branch as JSON text, or `null`.
-    pub fn entry_json(&self, id: &str) -> io::Result<Vec<u8>> {
-        let Some(place) = self.places.get(id) else { return Ok(b"null".into()) };
+    fn read(&self, place: &Place) -> io::Result<Vec<u8>> {
         let mut line = vec![0; place.length];
         (&self.file).seek(SeekFrom::Start(place.offset))?;
         (&self.file).read_exact(&mut line)?;
         if str::from_utf8(&line).is_err() {
             line = String::from_utf8_lossy(&line).into_owned().into_bytes();
         }
-        if version(&self.header) < VERSION && memchr::memmem::find(&line, b"hookMessage").is_some() {
+        Ok(line)
+    }
+
+    /// An entry of the branch as JSON text, or `null`. Its deepest values are placeholders until `whole` is called.
+    pub fn entry_json(&self, id: &str) -> io::Result<Vec<u8>> {
+        let Some(place) = self.places.get(id) else { return Ok(b"null".into()) };
+        let mut line = self.deep.set_aside(self.read(place)?);
+        if self.version < VERSION && memchr::memmem::find(&line, b"hookMessage").is_some() {
             let mut entry: Value = json::parse(&line)?;
             if entry["message"].text("role") == "hookMessage" {
                 entry["message"]["role"] = "custom".into();
@@ -68,12 +99,14 @@ impl SessionFile {
     }
 
     pub fn entry(&self, id: &str) -> io::Result<Value> {
-        json::parse(&self.entry_json(id)?).map_err(|_| {
-            io::Error::other(format!(
-                "line {} is nested deeper than 128 levels",
-                self.places.get(id).map_or(0, |place| place.line)
-            ))
+        json::parse(&self.entry_json(id)?).map_err(|error| {
+            io::Error::other(format!("line {} cannot be parsed ({error} of the entry)", self.places[id].line))
         })
+    }
+
+    /// JSON that was made from entries, with their deepest values back in place.
+    pub fn whole<'a>(&self, json: &'a str) -> Cow<'a, str> {
+        self.deep.put_back(json)
     }
 
     /// The newest entry of one of these kinds.
@@ -88,10 +121,5 @@ impl SessionFile {
             let edit = slot.edit.map(|id| self.entry(&id)).transpose()?;
             Ok(entries::edited(self.entry(&slot.entry.id)?, edit.as_ref()).map(entries::messages).unwrap_or_default())
         })
-    }
-
-    /// The file's bytes, without a byte-order mark, which Pi cannot read.
-    pub fn copy_to(&self, target: &mut impl io::Write) -> io::Result<()> {
-        io::copy(&mut after_bom(&self.file)?, target).map(drop)
     }
 }

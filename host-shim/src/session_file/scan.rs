@@ -13,13 +13,14 @@ use std::io::{self, BufRead, BufReader, Read, Seek};
 const MAX_LINE_BYTES: u64 = 64 * 1024 * 1024;
 /// Lines are parsed on all cores, this much at a time.
 const BATCH_BYTES: usize = 1024 * 1024;
+const INVALID: &str = "not a valid entry";
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
     #[error(transparent)]
     Io(#[from] io::Error),
-    #[error("it is not a Pi session: it does not begin with a session header in UTF-8")]
+    #[error("it is not a Pi session: that has one JSON object on each line, in UTF-8, and the first is its header")]
     NoHeader,
     #[error("it has session version {0}; the newest that can be read is {VERSION}")]
     TooNew(u64),
@@ -37,7 +38,8 @@ pub struct Place {
 pub struct Scan {
     pub header: Value,
     pub entries: Vec<(Outline, Place)>,
-    pub problems: Vec<String>,
+    /// Each line that was skipped, and what it is.
+    pub skipped: Vec<(usize, &'static str)>,
 }
 
 /// Pi reads invalid UTF-8 and lone surrogates without complaint.
@@ -45,8 +47,9 @@ fn repaired(line: &[u8]) -> Vec<u8> {
     json::without_lone_surrogates(String::from_utf8_lossy(line).as_bytes()).into_owned()
 }
 
+/// Pi also takes `3.0` and `"3"`. Mistaking those for version 1 would join every branch into one.
 pub fn version(header: &Value) -> u64 {
-    header["version"].as_u64().unwrap_or(1)
+    header["version"].to_string().trim_matches('"').parse().map_or(1, |version: f64| version as u64)
 }
 
 pub fn after_bom(file: &File) -> io::Result<BufReader<&File>> {
@@ -115,7 +118,7 @@ impl Lines<'_> {
         Ok(())
     }
 
-    fn header(&mut self, problems: &mut Vec<String>) -> Result<Value, ReadError> {
+    fn header(&mut self, skipped: &mut Vec<(usize, &'static str)>) -> Result<Value, ReadError> {
         let mut batch = Batch::default();
         loop {
             self.fill(&mut batch, 1)?;
@@ -123,21 +126,17 @@ impl Lines<'_> {
                 Ok(found) if found["type"] != "session" || !found["id"].is_string() => return Err(ReadError::NoHeader),
                 Ok(found) if version(&found) > VERSION => return Err(ReadError::TooNew(version(&found))),
                 Ok(found) => return Ok(found),
-                Err(_) => problems.push(invalid(self.line)),
+                Err(_) => skipped.push((self.line, INVALID)),
             }
         }
     }
 }
 
-fn invalid(line: usize) -> String {
-    format!("line {line} is not a valid entry; skipped")
-}
-
 pub fn scan(file: &File, mut progress: impl FnMut(u64)) -> Result<Scan, ReadError> {
     let mut reader = after_bom(file)?;
     let mut lines = Lines { offset: reader.stream_position()?, reader, line: 0 };
-    let (mut entries, mut problems) = (Vec::new(), Vec::new());
-    let header = lines.header(&mut problems)?;
+    let (mut entries, mut skipped) = (Vec::new(), Vec::new());
+    let header = lines.header(&mut skipped)?;
     let version = version(&header);
     let (mut batch, mut following) = (Batch::default(), Batch::default());
     lines.fill(&mut batch, BATCH_BYTES)?;
@@ -149,10 +148,8 @@ pub fn scan(file: &File, mut progress: impl FnMut(u64)) -> Result<Scan, ReadErro
         progress(lines.offset);
         for (outline, (_, place)) in outlines.into_iter().zip(&batch.lines) {
             match (outline, entries.len()) {
-                (None, _) => problems.push(invalid(place.line)),
-                (Some(entry), _) if entry.kind == "session" => {
-                    problems.push(format!("line {} is a second header; skipped", place.line));
-                }
+                (None, _) => skipped.push((place.line, INVALID)),
+                (Some(entry), _) if entry.kind == "session" => skipped.push((place.line, "a second header")),
                 (Some(entry), before) if version <= 1 => {
                     let (id, parent_id) = (numbered(before + 1), (before > 0).then(|| numbered(before)));
                     entries.push((Outline { id, parent_id, ..entry }, *place));
@@ -162,5 +159,5 @@ pub fn scan(file: &File, mut progress: impl FnMut(u64)) -> Result<Scan, ReadErro
         }
         std::mem::swap(&mut batch, &mut following);
     }
-    Ok(Scan { header, entries, problems })
+    Ok(Scan { header, entries, skipped })
 }

@@ -1,5 +1,7 @@
 //! `forefold check`: the conformance suite. Each check has a process of its own, so a crash or hang is a finding.
 
+mod sample;
+
 use crate::Report;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use forefold_abi::table::*;
@@ -15,10 +17,16 @@ use wait_timeout::ChildExt;
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 const MAX_STEPS: usize = 1000;
 const THREADS: usize = 8;
+const ROUNDS: usize = 10;
+/// How a check's process marks what it has to say besides its verdict.
+const NOTE: &str = "note: ";
 
 #[derive(clap::Args)]
 pub struct Options {
     library: PathBuf,
+    /// Run each check under this program, such as valgrind or an emulator
+    #[arg(long, value_name = "PROGRAM")]
+    under: Option<PathBuf>,
     /// Run one check in this process
     #[arg(long, hide = true)]
     only: Option<usize>,
@@ -26,9 +34,10 @@ pub struct Options {
 
 type Check = fn(&Module, Hook) -> Result<()>;
 
-const CHECKS: [(&str, Check); 9] = [
+const CHECKS: [(&str, Check); 10] = [
     ("loads, with a valid table", |_, _| Ok(())),
-    ("each hook finishes with a valid result", finishes),
+    ("each hook finishes with a valid result", finishes_with_answers),
+    ("each hook finishes when its asks get no answer", |module, hook| finishes(module, hook, cannot).map(drop)),
     ("an unknown event is undefined", ignores_unknown_event),
     ("null input fails cleanly", |module, hook| fails(module, hook, None)),
     ("malformed input is survived", survives_malformed_input),
@@ -41,7 +50,7 @@ const CHECKS: [(&str, Check); 9] = [
 fn input(hook: Hook, session: &str) -> Vec<u8> {
     let event = match hook {
         Hook::SessionBeforeCompact => {
-            json!({ "type": "session_before_compact", "reason": "manual", "tokens": 190_000 })
+            json!({ "type": "session_before_compact", "reason": "manual", "tokens": 5000 })
         }
         Hook::TurnEnd => {
             json!({ "type": "turn_end", "stopReason": "toolUse", "terminated": false, "pendingInput": false })
@@ -49,15 +58,28 @@ fn input(hook: Hook, session: &str) -> Vec<u8> {
         Hook::AgentSettled => json!({ "type": "agent_settled", "aborted": false }),
         Hook::Event => json!({ "type": "session_start" }),
     };
-    let session = json!({ "id": session, "mode": "offline", "model": { "contextWindow": 200_000 } });
-    json!({ "event": event, "session": session }).to_string().into_bytes()
+    input_of(event, session)
+}
+
+fn input_of(event: Value, session: &str) -> Vec<u8> {
+    json!({ "event": event, "session": sample::facts(session) }).to_string().into_bytes()
+}
+
+type Answer = fn(&[u8]) -> Vec<u8>;
+
+fn cannot(_ask: &[u8]) -> Vec<u8> {
+    b"null".into()
+}
+
+fn from_sample(ask: &[u8]) -> Vec<u8> {
+    serde_json::from_slice(ask).ok().and_then(sample::answer).unwrap_or_default().to_string().into()
 }
 
 fn start(module: &Module, hook: Hook, input: Option<&[u8]>) -> Result<Call> {
     module.start(hook, input).filter(|call| call.handle != 0).context("the hook returned handle 0")
 }
 
-/// Takes up to `steps` steps, answering every ask with "cannot". Returns the last step if the call ended.
+/// Takes up to `steps` steps, answering asks from the sample session. Returns the last step if the call ended.
 fn drive(call: &Call, steps: usize) -> Result<Option<(u32, Vec<u8>)>> {
     let mut wait = false;
     for _ in 0..steps {
@@ -70,7 +92,7 @@ fn drive(call: &Call, steps: usize) -> Result<Option<(u32, Vec<u8>)>> {
                     serde_json::from_slice::<Value>(&data).is_ok_and(|ask| ask["type"].is_string()),
                     "an ask is malformed"
                 );
-                call.reply(step.ask, b"null");
+                call.reply(step.ask, &from_sample(&data));
             }
             FOREFOLD_DONE | FOREFOLD_FAILED => return Ok(Some((step.status, data))),
             status => bail!("a live call returned status {status}"),
@@ -84,12 +106,32 @@ fn finish(call: &Call) -> Result<(u32, Vec<u8>)> {
     drive(call, MAX_STEPS)?.context("the call does not end")
 }
 
-fn finishes(module: &Module, hook: Hook) -> Result<()> {
-    finish(&start(module, hook, Some(&input(hook, "check")))?)?;
+/// Runs one call by a real host's rules.
+fn result_of(module: &Module, input: Vec<u8>, answer: Answer) -> Result<Value> {
     let mut failure = None;
     let alone = Plugins { modules: vec![module.clone()], rejected: Vec::new() };
-    alone.start(input(hook, "check"))?.finish(|_| b"null".into(), |line| failure = Some(anyhow!(line)));
-    failure.map_or(Ok(()), Err)
+    let result = alone.start(input)?.finish(|ask| answer(ask.get().as_bytes()), |line| failure = Some(anyhow!(line)));
+    failure.map_or(Ok(result), Err)
+}
+
+fn finishes(module: &Module, hook: Hook, answer: Answer) -> Result<Value> {
+    if hook == Hook::Event {
+        for event in [json!({ "type": "prepare" }), json!({ "type": "recall", "query": "fixtures" })] {
+            result_of(module, input_of(event, "events"), answer)?;
+        }
+    }
+    result_of(module, input(hook, "check"), answer)
+}
+
+fn finishes_with_answers(module: &Module, hook: Hook) -> Result<()> {
+    finish(&start(module, hook, Some(&input(hook, "raw")))?)?;
+    let result = finishes(module, hook, from_sample)?;
+    if hook == Hook::SessionBeforeCompact && result["compaction"].is_object() {
+        let kept = result["compaction"]["firstKeptEntryId"].as_str();
+        ensure!(kept.is_none_or(sample::has_entry), "its firstKeptEntryId is not an entry of the session");
+        eprintln!("{NOTE}{} compacted the sample session", module.id);
+    }
+    Ok(())
 }
 
 fn ignores_unknown_event(module: &Module, hook: Hook) -> Result<()> {
@@ -133,20 +175,22 @@ fn stale_handles(module: &Module, hook: Hook) -> Result<()> {
 
 fn cancel_at_every_step(module: &Module, hook: Hook) -> Result<()> {
     for steps in 0..MAX_STEPS {
-        let call = start(module, hook, Some(&input(hook, "check")))?;
+        let input = input(hook, &format!("cancel-{steps}"));
+        let call = start(module, hook, Some(&input))?;
         if drive(&call, steps)?.is_some() {
             break;
         }
         call.cancel();
-        assert_stale(&call).with_context(|| format!("after a cancel at step {steps}"))?;
+        let goes_on = assert_stale(&call).and_then(|()| result_of(module, input, from_sample));
+        goes_on.with_context(|| format!("after a cancel at step {steps}"))?;
     }
-    finishes(module, hook)
+    Ok(())
 }
 
 fn concurrent_sessions(module: &Module, hook: Hook) -> Result<()> {
     let session = |number: usize| {
-        let input = input(hook, &format!("check-{number}"));
-        for _ in 0..50 {
+        for round in 0..ROUNDS {
+            let input = input(hook, &format!("check-{number}-{round}"));
             let calls = [start(module, hook, Some(&input))?, start(module, hook, Some(&input))?];
             ensure!(calls[0].handle != calls[1].handle, "two live calls share a handle");
             calls.iter().rev().try_for_each(|call| finish(call).map(drop))?;
@@ -168,11 +212,15 @@ fn run_here(path: &Path, check: Check) -> Result<()> {
     Ok(())
 }
 
-/// What went wrong, if anything.
-fn run_apart(path: &Path, number: usize) -> Result<Option<String>> {
-    let mut command = Command::new(std::env::current_exe()?);
+/// What went wrong, if anything, and the check's notes.
+fn run_apart(path: &Path, under: Option<&Path>, number: usize) -> Result<(Option<String>, Vec<String>)> {
+    let this = std::env::current_exe()?;
+    let program = under.unwrap_or(&this);
+    let mut command = Command::new(program);
+    command.args(under.map(|_| &this));
     command.args(["check", "--only", &number.to_string(), "--"]).arg(path);
-    let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+    command.stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut child = command.spawn().with_context(|| format!("cannot run {}", program.display()))?;
     let mut stderr = child.stderr.take().context("no pipe")?;
     let reading = std::thread::spawn(move || {
         let mut text = Vec::new();
@@ -180,15 +228,16 @@ fn run_apart(path: &Path, number: usize) -> Result<Option<String>> {
     });
     let Some(status) = child.wait_timeout(TIME_LIMIT)? else {
         child.kill().and_then(|()| child.wait())?;
-        return Ok(Some(format!("it hung for {} s", TIME_LIMIT.as_secs())));
+        return Ok((Some(format!("it hung for {} s", TIME_LIMIT.as_secs())), Vec::new()));
     };
     let said = reading.join().map_err(|_| anyhow!("cannot read the check's output"))??;
     let said = String::from_utf8_lossy(&said);
     let reason = said.lines().rev().find_map(|line| line.strip_prefix("error: "));
-    Ok((!status.success()).then(|| reason.map_or(format!("it crashed ({status})"), printable)))
+    let notes = said.lines().filter_map(|line| line.strip_prefix(NOTE)).map(printable).collect();
+    Ok(((!status.success()).then(|| reason.map_or(format!("it crashed ({status})"), printable)), notes))
 }
 
-pub fn run(Options { library, only }: &Options) -> Result<Report> {
+pub fn run(Options { library, under, only }: &Options) -> Result<Report> {
     let (mut lines, mut checks) = (Vec::new(), Vec::new());
     if let Some(number) = only {
         run_here(library, CHECKS.get(*number).context("no such check")?.1)?;
@@ -196,9 +245,10 @@ pub fn run(Options { library, only }: &Options) -> Result<Report> {
     }
     library.metadata().with_context(|| format!("cannot read {}", library.display()))?;
     for (number, (name, _)) in CHECKS.iter().enumerate() {
-        let reason = run_apart(library, number)?;
+        let (reason, notes) = run_apart(library, under.as_deref(), number)?;
         lines.push(reason.as_ref().map_or(format!("ok    {name}"), |reason| format!("FAIL  {name}: {reason}")));
-        checks.push(json!({ "name": name, "ok": reason.is_none(), "reason": reason }));
+        lines.extend(notes.iter().map(|note| format!("      {note}")));
+        checks.push(json!({ "name": name, "ok": reason.is_none(), "reason": reason, "notes": notes }));
         if number == 0 && reason.is_some() {
             break;
         }

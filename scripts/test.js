@@ -14,8 +14,8 @@ prepareNode();
 run("node", "scripts/build.js");
 
 run("cargo", "fmt", "--all", "--check");
-run("rustfmt", "--edition", "2024", "--check", ...filesIn("tests/fuzz/fuzz_targets", ".rs"));
-run("cargo", "clippy", "--workspace", "--all-targets", "--locked", "--", "--deny", "warnings");
+const everything = ["--workspace", "--all-targets", "--features=forefold-fuzz/check"];
+run("cargo", "clippy", ...everything, "--locked", "--", "--deny", "warnings");
 run("biome", "ci", "--error-on-warnings");
 run("tsc");
 

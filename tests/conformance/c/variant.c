@@ -25,12 +25,21 @@ static uint64_t hook(const uint8_t *input, size_t len) {
 #endif
   return 1;
 }
+#ifdef KEEPS_A_STRANGER
+#define HOOK session_before_compact
+static uint8_t verdict[] = "{\"compaction\":{\"summary\":\"s\",\"firstKeptEntryId\":\"stranger\"}}";
+static ForefoldStep next(uint64_t call, bool wait) {
+  return (ForefoldStep){.status = STATUS, .data = verdict, .len = sizeof verdict - 1};
+}
+#else
+#define HOOK turn_end
 static ForefoldStep next(uint64_t call, bool wait) { return (ForefoldStep){.status = STATUS}; }
+#endif
 static bool reply(uint64_t call, uint64_t ask, const uint8_t *answer, size_t len) { return false; }
 static void cancel(uint64_t call) {}
 static void release(uint8_t *data, size_t len) {}
 
-static const ForefoldModule modules[] = {{.id = ID, .turn_end = hook}};
+static const ForefoldModule modules[] = {{.id = ID, .HOOK = hook}};
 static const ForefoldPlugin plugin = {VERSION, SIZE, modules, 1, NEXT, reply, cancel, release};
 
 #ifdef NO_SYMBOL

@@ -58,7 +58,7 @@ fn each_bad_file_gets_one_line_and_the_rest_still_load() {
         (folder.variant("null", "-DNEXT=0"), "is null"),
         (folder.variant("id", "-DID=\"\\033[2J\""), "module id"),
         (folder.variant("no-id", "-DID=0"), "module id"),
-        (write("text\n", b"hello"), "not a shared library"),
+        (write(if cfg!(windows) { "text" } else { "text\n" }, b"hello"), "not a shared library"),
         (write("empty", b""), "not a shared library"),
         (write("truncated", &whole[..whole.len() / 3]), "not a shared library"),
         (folder.path("folder"), "not a shared library"),

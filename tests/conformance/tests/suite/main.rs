@@ -12,11 +12,16 @@ use std::sync::LazyLock;
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
+/// Each C library that build.rs compiled, by its flag. The one without a flag is the ABI's example.
+const C_FIXTURES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/fixtures.rs"));
+
 /// `cargo test` does not promise to build another package's cdylib or binary, so ask for them.
 static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
-    let build = ["build", "--quiet", "--workspace", "--lib", "--bins", "--examples"];
-    assert!(Command::new(env!("CARGO")).args(build).current_dir(ROOT).status().unwrap().success());
-    Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("debug")
+    if std::env::var_os("FOREFOLD_PREBUILT").is_none() {
+        let build = ["build", "--quiet", "--workspace", "--lib", "--bins", "--examples"];
+        assert!(Command::new(env!("CARGO")).args(build).current_dir(ROOT).status().unwrap().success());
+    }
+    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().into()
 });
 
 fn rust_library(folder: &str, name: &str) -> PathBuf {
@@ -39,15 +44,10 @@ impl Folder {
         self.path(name)
     }
 
-    fn compile(&self, source: &str, name: &str, flags: &[&str]) -> PathBuf {
-        let mut cc = Command::new("cc");
-        cc.args(["-shared", "-fPIC", "-Iabi/include", source, "-o"]).arg(self.path(name)).args(flags).current_dir(ROOT);
-        assert!(cc.status().unwrap().success());
-        self.path(name)
-    }
-
     fn variant(&self, name: &str, flag: &str) -> PathBuf {
-        self.compile("tests/conformance/c/variant.c", name, &[flag])
+        let (_, library) = C_FIXTURES.iter().find(|(known, _)| *known == flag).expect("build.rs lists the flag");
+        std::fs::write(self.path(name), library).unwrap();
+        self.path(name)
     }
 
     fn load(&self) -> Plugins {

@@ -1,30 +1,22 @@
 // Builds the CLI, the plugin and the Node addon into dist/.
 
-import { copyFileSync, mkdirSync, renameSync } from "node:fs";
-import { join, resolve } from "node:path";
-import { fail, has, root, run } from "./tools.js";
+import { spawnSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { installBinaries, PRODUCT } from "./binaries.js";
+import { fail, has, isOlder, root, run, targetFolder } from "./tools.js";
 
-if (!has("cargo")) fail("Building Forefold needs Rust 1.91 or later: https://rustup.rs");
-run("cargo", "build", "--release", "--locked");
-
-const windows = process.platform === "win32";
-/** @param {string} name */
-const library = (name) => (windows ? `${name}.dll` : `lib${name}.${process.platform === "darwin" ? "dylib" : "so"}`);
-const cli = windows ? "forefold.exe" : "forefold";
-const built = resolve(root, process.env.CARGO_TARGET_DIR ?? "target", "release");
-
-/**
- * Overwriting a library crashes any process that has it loaded, so each file is renamed into place.
- * @param {string} from
- * @param {string} to
- */
-function install(from, to) {
-  const target = join(root, "dist", to);
-  copyFileSync(join(built, from), `${target}.new`);
-  renameSync(`${target}.new`, target);
+const oldestRust = readFileSync(join(root, "Cargo.toml"), "utf8").match(/rust-version = "(.+)"/)?.[1] ?? "";
+const rust = spawnSync("cargo", ["--version"], { cwd: root, encoding: "utf8" }).stdout?.split(" ")[1];
+const missing = [];
+if (!rust || isOlder(rust, oldestRust)) {
+  missing.push(`Rust ${oldestRust} or later, from https://rustup.rs${rust ? ` (this is ${rust})` : ""}`);
+}
+// On Windows, Rust finds Microsoft's compiler by itself.
+if (process.platform !== "win32" && !has("cc")) missing.push("a C compiler, as `cc`");
+if (missing.length > 0) {
+  fail(`Building Forefold needs:\n- ${missing.join("\n- ")}\nOr install a release's package, which is built already.`);
 }
 
-mkdirSync(join(root, "dist", "plugins"), { recursive: true });
-install(cli, cli);
-install(library("forefold"), join("plugins", library("forefold")));
-install(library("forefold_node"), `forefold.${process.platform}-${process.arch}.node`);
+run("cargo", "build", "--release", "--locked", ...PRODUCT);
+installBinaries(`${process.platform}-${process.arch}`, join(targetFolder, "release"), join(root, "dist"));

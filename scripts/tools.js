@@ -2,10 +2,11 @@
 
 import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
-import { delimiter, dirname, join } from "node:path";
+import { delimiter, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
 export const root = fileURLToPath(new URL("..", import.meta.url));
+export const targetFolder = resolve(root, process.env.CARGO_TARGET_DIR ?? "target");
 const OLDEST_NODE = "22.19.0";
 
 /** @type {(message: string) => never} */
@@ -31,16 +32,34 @@ export function has(command) {
   return !spawnSync(command, ["--version"], { stdio: "ignore" }).error;
 }
 
+/**
+ * @param {string} version
+ * @param {string} other
+ */
+export function isOlder(version, other) {
+  return version.localeCompare(other, "en", { numeric: true }) < 0;
+}
+
+/**
+ * Installs packages from conda-forge into a folder of their own.
+ * @param {string} prefix
+ * @param {string[]} packages
+ * @param {string} advice for a machine that has no conda
+ */
+export function createEnvironment(prefix, packages, advice) {
+  const conda = ["micromamba", "mamba", "conda"].find(has) ?? fail(advice);
+  run(conda, "create", "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge", ...packages);
+}
+
 /** Puts a Node that can run Pi first on the PATH, fetching one if need be, and installs the pinned packages. */
 export function prepareNode() {
   let bin = dirname(process.execPath);
-  if (process.versions.node.localeCompare(OLDEST_NODE, "en", { numeric: true }) < 0) {
+  if (isOlder(process.versions.node, OLDEST_NODE)) {
     const prefix = join(root, ".node");
     bin = join(prefix, "bin");
     if (!existsSync(join(bin, "node"))) {
-      const conda = ["micromamba", "mamba", "conda"].find(has);
-      if (!conda) fail(`Pi needs Node ${OLDEST_NODE} or later. Install that, or micromamba, which can fetch it.`);
-      run(conda, "create", "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge", "nodejs>=22.19,<23");
+      const advice = `Pi needs Node ${OLDEST_NODE} or later. Install that, or micromamba, which can fetch it.`;
+      createEnvironment(prefix, ["nodejs>=22.19,<23"], advice);
     }
   }
   const lock = readFileSync(join(root, "package-lock.json"), "utf8");

@@ -1,9 +1,9 @@
 // Loads the Node addon, and pulls one event through the chain.
 
-import { existsSync, readdirSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { ADDON, copyToLoad, findBinaries, PLATFORM, platformsIn } from "./binaries.ts";
 import type { Ask, Input } from "./generated.ts";
 
 interface Run {
@@ -36,25 +36,28 @@ export const root: string = fileURLToPath(new URL("../..", import.meta.url));
 /** Throws an error that tells the user what to run. */
 export function loadHost(agentDir: string): { host: Host; rejected: string[] } {
   const dist = join(root, "dist");
-  const platform = `${process.platform}-${process.arch}`;
-  const addon = join(dist, `forefold.${platform}.node`);
+  const found = findBinaries(dist);
   const rebuild = `Run \`npm run build\` in ${root} (it needs Rust), then restart Pi.`;
-  if (!existsSync(addon)) {
-    const other = existsSync(dist) && readdirSync(dist).find((name) => name.endsWith(".node"));
-    if (other) throw new Error(`this copy is built for ${other.split(".")[1]}, not ${platform}. Install it from git.`);
+  if (!found) {
+    const others = platformsIn(dist).join(", ");
+    if (others) throw new Error(`this copy is built for ${others}, not ${PLATFORM}. Install it from git.`);
     throw new Error(`it is not built. ${rebuild}`);
   }
+  // A release has no sources to build.
+  const repair =
+    found === dist ? rebuild : "Unpack it again, or install it from git, which builds it for this machine.";
   let host: Host;
   try {
-    const native: { Host: new (directories: string[]) => Host } = createRequire(import.meta.url)(addon);
-    host = new native.Host([join(dist, "plugins"), join(agentDir, "forefold", "plugins")]);
+    const folder = process.platform === "win32" ? copyToLoad(found, join(agentDir, "forefold", "loaded")) : found;
+    const native: { Host: new (directories: string[]) => Host } = createRequire(import.meta.url)(join(folder, ADDON));
+    host = new native.Host([join(folder, "plugins"), join(agentDir, "forefold", "plugins")]);
   } catch (error) {
-    throw new Error(`its addon does not load (${String(error).split("\n")[0]}). ${rebuild}`);
+    throw new Error(`its addon does not load (${String(error).split("\n")[0]}). ${repair}`);
   }
   const report: { loaded: { id: string }[]; rejected: { reason: string }[] } = JSON.parse(host.report());
   const rejected = report.rejected.map(({ reason }) => reason);
   if (report.loaded[0]?.id !== "remote-compaction")
-    throw new Error(`${rejected[0] ?? "its plugin is missing"}. ${rebuild}`);
+    throw new Error(`${rejected[0] ?? "its plugin is missing"}. ${repair}`);
   return { host, rejected };
 }
 

@@ -10,7 +10,7 @@ import { ROWS } from "../support/providers.js";
 import { until } from "../support/rpc.js";
 import { root, World } from "../support/world.js";
 
-function copyOfPackage(world, parts = ["package.json", "host-shim/pi", "dist"]) {
+function copyOfPackage(world, parts = ["package.json", "extensions", "host-shim/pi", "dist"]) {
   const copy = join(world.home, "copy");
   for (const part of parts) cpSync(join(root, part), join(copy, part), { recursive: true });
   return copy;
@@ -195,7 +195,7 @@ describe("loading", { concurrency: 2 }, () => {
   test("a missing build says what to run, and an opaque checkpoint is still not replaced", async (t) => {
     const world = await World.create(t);
     await (await world.compacted()).quit();
-    const pi = world.rpc({ extensions: [copyOfPackage(world, ["package.json", "host-shim/pi"])] });
+    const pi = world.rpc({ extensions: [copyOfPackage(world, ["package.json", "extensions", "host-shim/pi"])] });
     await pi.work(8);
     assert.equal((await pi.send("compact")).success, false);
     assert.equal(pi.notices.length, 1);

@@ -47,8 +47,9 @@ pub enum Ask {
         items: Vec<Value>,
         /// Numeric fields to set, by JSON pointer.
         set: BTreeMap<String, u64>,
-        /// Give up after this long without a byte.
+        /// Give up after this long without a byte, or after this many.
         silence_ms: u64,
+        max_bytes: Option<usize>,
     },
     /// Run the `session_before_compact` chain with reason `boundary`. Answered with an `Outcome`.
     Compact {
@@ -80,6 +81,10 @@ pub enum Ask {
     HostCompact {
         continuation: Option<String>,
     },
+    /// Start a turn with this hidden message.
+    Send {
+        text: String,
+    },
     Notify {
         level: Level,
         text: String,
@@ -99,6 +104,23 @@ pub enum Ask {
     TranscriptTail {
         blocks: u64,
     },
+}
+
+/// An answer that says more than `null` does.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Unanswered {
+    pub cannot: Cannot,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "snake_case")]
+pub enum Cannot {
+    /// The host has none for the model.
+    Credentials,
+    #[serde(other)]
+    Other,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -169,4 +191,5 @@ pub struct Carried {
     pub message: Value,
     pub error: Option<ProviderError>,
     pub timed_out: bool,
+    pub oversized: bool,
 }

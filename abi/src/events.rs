@@ -29,7 +29,7 @@ pub struct Facts {
     pub agent_dir: Option<String>,
     pub model: Model,
     pub thinking_level: Option<String>,
-    /// Pi's settings.
+    /// The parts of Pi's settings that bear on compaction.
     #[cfg_attr(test, ts(type = "unknown"))]
     pub settings: Value,
     /// The `PI_*` variables that set the threshold.
@@ -185,6 +185,15 @@ pub enum Event {
     /// A request is about to go out with a new compaction, model or credential. Results in a `Replay`.
     Replay {
         credential: Option<String>,
+        /// The summary as it left the filters, if they changed it.
+        summary: Option<String>,
+    },
+    /// A `host_compact` ask has succeeded. A host that sends this leaves its continuation to the modules.
+    HostCompacted {
+        continuation: Option<String>,
+        /// The user has typed since the ask.
+        typed: bool,
+        idle: bool,
     },
     /// The run is about to end on a provider error. Results in a `Retry`.
     TurnFailed,
@@ -223,11 +232,14 @@ pub enum Reason {
 #[serde(default)]
 pub struct Verdict {
     pub cancel: bool,
+    /// Set by the chain: it cancels only because no module could answer.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub failed: bool,
     pub compaction: Option<Compaction>,
 }
 
 impl Verdict {
-    pub const CANCEL: Self = Self { cancel: true, compaction: None };
+    pub const CANCEL: Self = Self { cancel: true, failed: false, compaction: None };
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -36,7 +36,7 @@ fn typescript_is_current() {
     declare!(
         events::{Input, Facts, Mode, Model, Prices, Boundary, WitnessRef, ProviderError, Note, Event, Reason},
         events::{Verdict, Compaction, Usage, Cost, Watch, Replay, Retry, Export},
-        asks::{Ask, Level, Outcome, WitnessPage, Loadout, Endpoint, Carried},
+        asks::{Ask, Unanswered, Cannot, Level, Outcome, WitnessPage, Loadout, Endpoint, Carried},
         entries::{Outline, Size}
     );
     let text: String = text.lines().map(|line| format!("{}\n", line.trim_end())).collect();

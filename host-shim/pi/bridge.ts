@@ -4,8 +4,9 @@ import type { Api, Message, Model } from "@earendil-works/pi-ai";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { type Host, pull } from "./addon.ts";
 import { BranchWatch, outlines, slim } from "./branch.ts";
-import type { Ask, Event, Facts, Replay } from "./generated.ts";
-import { carry, endpoint, loadout, page, render, renderHistory } from "./side-requests.ts";
+import type { Ask, Event, Facts } from "./generated.ts";
+import { Replayer } from "./replay.ts";
+import { carry, endpoint, loadout, page, render, renderHistory, whyNot } from "./side-requests.ts";
 import { notify, onKey, trimRenderedTranscript, UI_KEY } from "./ui.ts";
 import { Tap, type Witness } from "./witness.ts";
 
@@ -14,6 +15,16 @@ const VARIABLES = [
   "PI_PREEMPTIVE_COMPACTION_RATIO",
   "PI_OBSERVATIONAL_MEMORY_PASSIVE",
 ];
+
+const SETTINGS = ["compaction", "preemptive-compaction", "observational-memory", "packages", "extensions"];
+
+/** A copy without whatever is nested deeper than any setting that is used. */
+function shallow(value: unknown, depth: number = 4): unknown {
+  if (typeof value !== "object" || value === null) return value;
+  if (depth === 0) return null;
+  if (Array.isArray(value)) return value.map((part) => shallow(part, depth - 1));
+  return Object.fromEntries(Object.entries(value).map(([key, part]) => [key, shallow(part, depth - 1)]));
+}
 
 export interface CallOptions {
   signal?: AbortSignal;
@@ -33,10 +44,10 @@ export class Bridge {
   readonly tap: Tap;
   readonly closed: AbortController = new AbortController();
   readonly branch: BranchWatch = new BranchWatch();
-  /** Counts the user's inputs, so that a continuation can give way to one. */
+  /** Counts the user's inputs. */
   inputs = 0;
   private transcriptTail = Number.POSITIVE_INFINITY;
-  private planned: { key: string; replay: Replay | null } | undefined;
+  private readonly reported: Set<string> = new Set();
   private readonly pi: ExtensionAPI;
   private readonly ctx: ExtensionContext;
   private readonly host: Host;
@@ -47,7 +58,15 @@ export class Bridge {
     this.ctx = ctx;
     this.host = host;
     this.fixed = fixed;
-    this.tap = new Tap(ctx, (model, credential) => this.plan(model, credential));
+    this.tap = new Tap(
+      ctx,
+      new Replayer(
+        ctx,
+        this.branch,
+        (event, model) => this.emit(event, { model }),
+        (line) => this.report(line),
+      ),
+    );
   }
 
   private model(): Model<Api> | undefined {
@@ -58,6 +77,7 @@ export class Bridge {
     const { sessionManager, mode, thinkingLevel } = this.ctx;
     const { witness } = this.tap;
     const { provider, api, id, baseUrl, contextWindow, maxTokens, cost } = model ?? {};
+    const settings = this.pi.getSettings() as Record<string, unknown>;
     return {
       ...this.fixed,
       ...this.branch.current(sessionManager),
@@ -67,7 +87,7 @@ export class Bridge {
       now: Date.now(),
       model: { provider, api, id, baseUrl, contextWindow, maxTokens, cost } as Facts["model"],
       thinkingLevel,
-      settings: this.pi.getSettings(),
+      settings: Object.fromEntries(SETTINGS.map((key) => [key, shallow(settings[key])])),
       env: Object.fromEntries(VARIABLES.map((name) => [name, process.env[name] ?? ""])),
       witness: witness && {
         leafId: witness.leafId,
@@ -83,7 +103,7 @@ export class Bridge {
     const signals = [this.closed.signal, call.interrupt.signal, options.signal ?? []].flat();
     const listener = {
       answer: (ask: Ask) => this.answer(ask, call),
-      report: (line: string) => notify(this.ctx, `Forefold: ${line}`),
+      report: (line: string) => this.report(line),
     };
     try {
       return (await pull(
@@ -99,13 +119,11 @@ export class Bridge {
     }
   }
 
-  private async plan(model: Model<Api>, credential: string | undefined): Promise<Replay | null> {
-    const { compaction, notes } = this.branch.current(this.ctx.sessionManager);
-    const key = JSON.stringify([compaction?.entryId, notes, model.provider, model.id, model.baseUrl, credential]);
-    if (this.planned?.key === key) return this.planned.replay;
-    const replay = await this.emit<Replay>({ type: "replay", credential }, { model });
-    if (replay) this.planned = { key, replay };
-    return replay ?? null;
+  /** A fault tends to recur on every turn, so each is told once. */
+  private report(line: string): void {
+    const kind = line.replaceAll(/\d/g, "");
+    if (!this.reported.has(kind)) notify(this.ctx, `Forefold: ${line}`);
+    this.reported.add(kind);
   }
 
   afterCompaction(): void {
@@ -116,15 +134,15 @@ export class Bridge {
 
   private hostCompact(continuation: string | null): void {
     const inputs = this.inputs;
-    const resume = (): void => {
-      const overtaken = this.closed.signal.aborted || inputs !== this.inputs;
-      if (!continuation || overtaken || !this.ctx.isIdle() || this.ctx.hasPendingMessages()) return;
-      this.pi.sendMessage(
-        { customType: "forefold-continuation", content: continuation, display: false },
-        { triggerTurn: true },
-      );
-    };
-    this.ctx.compact({ onComplete: () => void setTimeout(resume) });
+    const done = (): unknown =>
+      this.closed.signal.aborted ||
+      this.emit({
+        type: "host_compacted",
+        continuation,
+        typed: inputs !== this.inputs,
+        idle: this.ctx.isIdle() && !this.ctx.hasPendingMessages(),
+      });
+    this.ctx.compact({ onComplete: () => void setTimeout(done) });
   }
 
   private showStatus(call: Call, text: string | null, interruptible: boolean): void {
@@ -145,6 +163,8 @@ export class Bridge {
       call.cleanups.set("asks", () => call.interrupt.abort());
       return call.interrupt.signal;
     };
+    const explained = async (answer: Promise<unknown>): Promise<unknown> =>
+      (await answer) ?? whyNot(ctx, (witness?.model ?? this.model()) as Model<Api>);
     switch (ask.type) {
       case "outline":
         return outlines(sessions, ask.leaf, ask.until, ask.limit);
@@ -153,16 +173,18 @@ export class Bridge {
       case "witness":
         return witness && page(witness, ask.from);
       case "render_history":
-        return renderHistory(pi, ctx, this.tap, this.model() as Model<Api>, ask.before).then((rendered) => {
-          call.witness = rendered;
-          return rendered && true;
-        });
+        return explained(
+          renderHistory(pi, ctx, this.tap, this.model() as Model<Api>, ask.before).then((rendered) => {
+            call.witness = rendered;
+            return rendered && true;
+          }),
+        );
       case "loadout":
         return loadout(pi, ctx);
       case "render":
-        return witness && render(ctx, witness, ask.messages as Message[]);
+        return witness && explained(render(ctx, witness, ask.messages as Message[]));
       case "endpoint":
-        return witness && endpoint(ctx, witness, ask.payload);
+        return witness && explained(endpoint(ctx, witness, ask.payload));
       case "carry":
         return witness && carry(ctx, witness, ask, untilEnd());
       case "compact":
@@ -180,6 +202,11 @@ export class Bridge {
         return void this.emit({ type: "prepare" });
       case "host_compact":
         return this.hostCompact(ask.continuation);
+      case "send":
+        return pi.sendMessage(
+          { customType: "forefold-continuation", content: ask.text, display: false },
+          { triggerTurn: true },
+        );
       case "notify":
         return notify(ctx, ask.text, ask.level);
       case "status":

@@ -22,7 +22,7 @@ now: number,
  */
 agentDir?: string | null, model: Model, thinkingLevel?: string | null,
 /**
- * Pi's settings.
+ * The parts of Pi's settings that bear on compaction.
  */
 settings: unknown,
 /**
@@ -121,11 +121,23 @@ reported?: number | null,
 /**
  * Of those, the tokens out.
  */
-output?: number | null, } | { "type": "prepare" } | { "type": "replay", credential?: string | null, } | { "type": "turn_failed" } | { "type": "recall", query?: string | null, id?: string | null, page?: number | null, } | { "type": "command", args: string, idle: boolean, } | { "type": "export" };
+output?: number | null, } | { "type": "prepare" } | { "type": "replay", credential?: string | null,
+/**
+ * The summary as it left the filters, if they changed it.
+ */
+summary?: string | null, } | { "type": "host_compacted", continuation?: string | null,
+/**
+ * The user has typed since the ask.
+ */
+typed: boolean, idle: boolean, } | { "type": "turn_failed" } | { "type": "recall", query?: string | null, id?: string | null, page?: number | null, } | { "type": "command", args: string, idle: boolean, } | { "type": "export" };
 
 export type Reason = "manual" | "threshold" | "overflow" | "boundary";
 
-export type Verdict = { cancel: boolean, compaction?: Compaction | null, };
+export type Verdict = { cancel: boolean,
+/**
+ * Set by the chain: it cancels only because no module could answer.
+ */
+failed: boolean, compaction?: Compaction | null, };
 
 export type Compaction = { summary: string,
 /**
@@ -198,9 +210,16 @@ items: unknown[],
  */
 set: { [key in string]: number },
 /**
- * Give up after this long without a byte.
+ * Give up after this long without a byte, or after this many.
  */
-silenceMs: number, } | { "type": "compact", commit: boolean, } | { "type": "confirm", title: string, text: string, } | { "type": "select", title: string, options: Array<string>, } | { "type": "input", title: string, } | { "type": "publish", export: Export, } | { "type": "prepare" } | { "type": "host_compact", continuation: string | null, } | { "type": "notify", level: Level, text: string, } | { "type": "status", text: string | null, interruptible: boolean, } | { "type": "usage", provider: string, model: string, usage: Usage, } | { "type": "transcript_tail", blocks: number, };
+silenceMs: number, maxBytes: number | null, } | { "type": "compact", commit: boolean, } | { "type": "confirm", title: string, text: string, } | { "type": "select", title: string, options: Array<string>, } | { "type": "input", title: string, } | { "type": "publish", export: Export, } | { "type": "prepare" } | { "type": "host_compact", continuation: string | null, } | { "type": "send", text: string, } | { "type": "notify", level: Level, text: string, } | { "type": "status", text: string | null, interruptible: boolean, } | { "type": "usage", provider: string, model: string, usage: Usage, } | { "type": "transcript_tail", blocks: number, };
+
+/**
+ * An answer that says more than `null` does.
+ */
+export type Unanswered = { cannot: Cannot, };
+
+export type Cannot = "credentials" | "other";
 
 export type Level = "info" | "warning";
 
@@ -239,7 +258,7 @@ export type Carried = {
 /**
  * The reply, as a Pi assistant message.
  */
-message: unknown, error?: ProviderError | null, timedOut: boolean, };
+message: unknown, error?: ProviderError | null, timedOut: boolean, oversized: boolean, };
 
 /**
  * An entry without its content.

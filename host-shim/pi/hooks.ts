@@ -10,6 +10,7 @@ import type {
 } from "@earendil-works/pi-coding-agent";
 import { calculateContextTokens } from "@earendil-works/pi-coding-agent";
 import { ancestors, NOTE_TYPE, sizeOf } from "./branch.ts";
+import { summariseUnaided } from "./breakdown.ts";
 import type { Bridge } from "./bridge.ts";
 import type { Compaction, Outcome, Retry, Verdict, Watch } from "./generated.ts";
 import { onKey } from "./ui.ts";
@@ -115,7 +116,7 @@ export function subscribe(pi: ExtensionAPI, bridge: Bridge): void {
     await bridge.emit({ type: "agent_settled", aborted }, { onCompact: compactor(bridge, []) });
   });
 
-  pi.on("session_before_compact", async ({ reason, customInstructions, preparation, signal }) => {
+  pi.on("session_before_compact", async ({ reason, customInstructions, preparation, signal }, ctx) => {
     const event = {
       type: "session_before_compact",
       reason,
@@ -124,7 +125,10 @@ export function subscribe(pi: ExtensionAPI, bridge: Bridge): void {
     } as const;
     const verdict = await bridge.emit<Verdict>(event, { signal });
     if (verdict === null) return undefined;
-    // After a breakdown, Pi's own summary would bypass the filters and replace any opaque checkpoint.
+    if (!signal.aborted && (verdict?.failed ?? !verdict)) {
+      const compaction = await summariseUnaided(ctx, bridge.tap.witness, event.tokens, signal).catch(() => undefined);
+      return compaction ? { compaction } : { cancel: true };
+    }
     if (!verdict?.compaction) return { cancel: true };
     return { compaction: { ...verdict.compaction, usage: verdict.compaction.usage ?? undefined } as CompactionResult };
   });

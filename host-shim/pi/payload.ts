@@ -37,15 +37,20 @@ export function replayMessages(messages: Message[], replay: Replay): Message[] {
   });
 }
 
-export function replayPayload(payload: unknown, replay: Replay): unknown {
-  const conversation = replay.history.length ? conversationOf(payload) : undefined;
-  const isSummary = (item: Json): boolean => {
-    const text = item.role === "user" ? JSON.stringify(item.content) : "";
-    return replay.markers.some((marker) => text.includes(marker));
-  };
-  const index = conversation?.items.findIndex(isSummary) ?? -1;
-  if (!conversation || index < 0) return payload;
-  const items = conversation.items.toSpliced(index, replay.keepSummary ? 0 : 1, ...(replay.history as Json[]));
+/** The first user item that holds one of the markers. */
+export function findSummary(payload: unknown, markers: string[]): { index: number; text: string } | undefined {
+  for (const [index, { role, content }] of conversationOf(payload)?.items.entries() ?? []) {
+    const blocks = (role === "user" ? [content].flat() : []) as (string | { text?: string } | undefined)[];
+    const text = blocks.map((block) => (typeof block === "string" ? block : (block?.text ?? ""))).join("\n");
+    if (markers.some((marker) => text.includes(marker))) return { index, text };
+  }
+  return undefined;
+}
+
+export function withHistory(payload: unknown, summaryAt: number, replay: Replay): unknown {
+  const conversation = conversationOf(payload);
+  if (!conversation || replay.history.length === 0) return payload;
+  const items = conversation.items.toSpliced(summaryAt, replay.keepSummary ? 0 : 1, ...(replay.history as Json[]));
   const rewritten = replaced(payload, conversation.pointer, items) as Json;
   if (replay.betas.length) rewritten.betas = [...((rewritten.betas as string[] | undefined) ?? []), ...replay.betas];
   return rewritten;

@@ -5,8 +5,8 @@ import { getCurrentSystemMessage, getSystemMessageText } from "@earendil-works/p
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { convertToLlm } from "@earendil-works/pi-coding-agent";
 import { textBytes } from "./branch.ts";
-import type { Ask, Carried, Endpoint, Loadout, WitnessPage } from "./generated.ts";
-import { at, conversationOf, replaced, replayMessages, replayPayload } from "./payload.ts";
+import type { Ask, Carried, Endpoint, Loadout, Unanswered, WitnessPage } from "./generated.ts";
+import { at, conversationOf, replaced, replayMessages } from "./payload.ts";
 import { observed, type Tap, type Witness } from "./witness.ts";
 
 const PAGE_BYTES = 512 * 1024;
@@ -59,6 +59,7 @@ export function page(witness: Witness, from: number): WitnessPage {
     fields: from ? null : conversation ? replaced(witness.payload, conversation.pointer, []) : witness.payload,
     pointer: conversation?.pointer,
     credential: witness.credential,
+    displacedSummary: from ? null : witness.displacedSummary,
     // Bedrock holds images as bytes, which JSON would spell out one by one.
     items: witness.model.api.startsWith("bedrock") ? JSON.parse(JSON.stringify(items, binary)) : items,
     more: from + items.length < all.length,
@@ -87,6 +88,23 @@ export function endpoint(ctx: ExtensionContext, witness: Witness, payload: unkno
   }));
 }
 
+/** The answer to an ask for which Pi made no request. */
+export async function whyNot(ctx: ExtensionContext, model: Model<Api>): Promise<Unanswered> {
+  return { cannot: (await ctx.modelRegistry.getApiKeyAndHeaders(model)).ok ? "other" : "credentials" };
+}
+
+/** A `fetch` that tells of each chunk of a body as it arrives, and can so end one that has no end. */
+function counting(count: (bytes: number) => void): typeof fetch {
+  return async (...request) => {
+    const response = await fetch(...request);
+    const transform = (chunk: Uint8Array, onward: TransformStreamDefaultController): void => {
+      count(chunk.byteLength);
+      onward.enqueue(chunk);
+    };
+    return new Response(response.body?.pipeThrough(new TransformStream({ transform })), response);
+  };
+}
+
 export async function carry(
   ctx: ExtensionContext,
   witness: Witness,
@@ -97,10 +115,23 @@ export async function carry(
   const items = ask.items.map((item) =>
     typeof item === "number" ? (conversation?.items ?? witness.messages)[item] : item,
   );
-  const silent = new AbortController();
-  const timer = setTimeout(() => silent.abort(), ask.silenceMs);
-  const signal = AbortSignal.any([cancelled, silent.signal]);
-  const options: SimpleStreamOptions = { ...apart(witness, signal), onProviderStreamEvent: () => void timer.refresh() };
+  const cutOff = new AbortController();
+  const timer = setTimeout(() => cutOff.abort("timedOut"), ask.silenceMs);
+  const signal = AbortSignal.any([cancelled, cutOff.signal]);
+  let bytes = 0;
+  const count = (more: number): void => {
+    bytes += more;
+    if (bytes > (ask.maxBytes ?? Number.POSITIVE_INFINITY)) cutOff.abort("oversized");
+    else timer.refresh();
+  };
+  // Bedrock's client takes no `fetch`, and an extension's own may ignore it, so their deltas are counted instead.
+  const takesFetch = !witness.model.api.startsWith("bedrock");
+  let fetched = false;
+  const fetch = counting((more) => {
+    fetched = true;
+    count(more);
+  });
+  const options: SimpleStreamOptions = { ...apart(witness, signal), ...(takesFetch && { fetch }) };
   if (conversation) {
     // Google's payload holds the signal of the request that it was made for.
     const signals = at(witness.payload, "/config/abortSignal") ? { "/config/abortSignal": signal } : {};
@@ -108,13 +139,19 @@ export async function carry(
     options.onPayload = () =>
       changes.reduce((payload, [pointer, value]) => replaced(payload, pointer, value), witness.payload);
   }
-  const observer = observed(witness.model, options);
+  const observer = observed(witness.model, options, takesFetch);
   const messages = conversation ? headerContext(witness) : (items as Message[]);
   try {
     const stream = ctx.modelRegistry.streamSimple(witness.model, { messages }, observer.options);
-    for await (const _ of stream) timer.refresh();
+    for await (const event of stream) count(!fetched && "delta" in event ? event.delta.length : 0);
     const message = await stream.result();
-    return { message, error: observer.errorOf(message), timedOut: silent.signal.aborted };
+    const { reason } = cutOff.signal;
+    return {
+      message,
+      error: observer.errorOf(message),
+      timedOut: reason === "timedOut",
+      oversized: reason === "oversized",
+    };
   } finally {
     clearTimeout(timer);
   }
@@ -145,7 +182,7 @@ export async function renderHistory(
     messages.unshift({ role: "system", content: ctx.getSystemPrompt(), timestamp: 0 });
   const auth = await ctx.modelRegistry.getApiKeyAndHeaders(model);
   if (!auth.ok) return undefined;
-  const replay = await tap.plan(model, auth.apiKey);
+  const replay = await tap.replayer.plan(model, auth.apiKey);
   if (replay) messages = replayMessages(messages, replay);
   const level = pi.getThinkingLevel();
   const reasoning = level === "off" ? undefined : level;
@@ -160,5 +197,7 @@ export async function renderHistory(
   // An extension's own stream function may ignore `onPayload`, and would then really send the request.
   if (ctx.modelRegistry.getRegisteredProviderConfig(model.provider)?.streamSimple) return witness;
   const payload = await capture(ctx, witness, messages, (stop) => ({ onPayload: stop }));
-  return payload === undefined ? undefined : { ...witness, payload: replay ? replayPayload(payload, replay) : payload };
+  return payload === undefined
+    ? undefined
+    : { ...witness, ...(await tap.replayer.apply(payload, model, auth.apiKey, replay)) };
 }

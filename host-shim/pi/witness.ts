@@ -6,8 +6,9 @@
 import type { Api, AssistantMessage, Message, Model, Provider, SimpleStreamOptions } from "@earendil-works/pi-ai";
 import { isContextOverflow } from "@earendil-works/pi-ai";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { ProviderError, Replay } from "./generated.ts";
-import { replayMessages, replayPayload } from "./payload.ts";
+import type { ProviderError } from "./generated.ts";
+import { replayMessages } from "./payload.ts";
+import type { Replayed, Replayer } from "./replay.ts";
 
 const MAX_ERROR_CHARS = 16_000;
 
@@ -20,6 +21,7 @@ export interface Witness {
   credential?: string;
   /** Absent if the provider shows no payload, in which case no payload filter ran either. */
   payload?: unknown;
+  displacedSummary?: string;
   error?: ProviderError;
 }
 
@@ -30,8 +32,6 @@ interface Runtime {
   ): Promise<{ provider: Provider; options: SimpleStreamOptions }>;
 }
 
-export type Planner = (model: Model<Api>, credential: string | undefined) => Promise<Replay | null>;
-
 export function runtimeOf(ctx: ExtensionContext): Runtime | undefined {
   const { runtime } = ctx.modelRegistry as unknown as { runtime?: Partial<Runtime> };
   return runtime?.prepareRequest && (runtime as Runtime);
@@ -41,17 +41,20 @@ export function runtimeOf(ctx: ExtensionContext): Runtime | undefined {
 export function observed(
   model: Model<Api>,
   options: SimpleStreamOptions,
+  seesResponse: boolean = model.api.endsWith("-responses"),
 ): { options: SimpleStreamOptions; errorOf(reply: AssistantMessage): ProviderError | undefined } {
   const raw: ProviderError = { headers: {}, body: "", overflow: false };
   const spy: typeof fetch = async (...request) => {
     const response = await (options.fetch ?? fetch)(...request);
-    if (!response.ok) Object.assign(raw, { status: response.status, body: await response.clone().text() });
+    if (response.ok) return response;
+    const { status, headers } = response;
+    Object.assign(raw, { status, headers: Object.fromEntries(headers), body: await response.clone().text() });
     return response;
   };
   return {
     options: {
       ...options,
-      ...(model.api.endsWith("-responses") && { fetch: spy }),
+      ...(seesResponse && { fetch: spy }),
       onResponse: (response, ...rest) => {
         Object.assign(raw, response.status < 300 ? { status: null, body: "" } : response);
         return options.onResponse?.(response, ...rest);
@@ -73,11 +76,11 @@ export class Tap {
   witness: Witness | undefined;
   private awaitingReply: ((reply: AssistantMessage) => void) | undefined;
   private readonly ctx: ExtensionContext;
-  readonly plan: Planner;
+  readonly replayer: Replayer;
 
-  constructor(ctx: ExtensionContext, plan: Planner) {
+  constructor(ctx: ExtensionContext, replayer: Replayer) {
     this.ctx = ctx;
-    this.plan = plan;
+    this.replayer = replayer;
   }
 
   install(runtime: Runtime, closed: AbortSignal): void {
@@ -88,7 +91,7 @@ export class Tap {
       const fromLoop = !closed.aborted && options && "convertToLlm" in options;
       if (!fromLoop || options.sessionId !== this.ctx.sessionManager.getSessionId()) return prepared;
       const credential = prepared.options.apiKey;
-      const replay = await this.plan(model, credential);
+      const replay = await this.replayer.plan(model, credential);
       const streamSimple: Provider["streamSimple"] = (resolved, context, resolvedOptions = {}) => {
         const messages = replay ? replayMessages(context.messages, replay) : context.messages;
         const leafId = this.ctx.sessionManager.getLeafId() ?? "";
@@ -97,7 +100,7 @@ export class Tap {
         return prepared.provider.streamSimple(
           resolved,
           { ...context, messages },
-          this.follow(resolvedOptions, replay, request),
+          this.follow(resolvedOptions, (payload) => this.replayer.apply(payload, model, credential, replay), request),
         );
       };
       return { ...prepared, provider: Object.create(prepared.provider, { streamSimple: { value: streamSimple } }) };
@@ -109,12 +112,16 @@ export class Tap {
   }
 
   /** `request` is absent for cache warming, which is replayed but is never the witness. */
-  private follow(options: SimpleStreamOptions, replay: Replay | null, request?: Witness): SimpleStreamOptions {
+  private follow(
+    options: SimpleStreamOptions,
+    replay: (payload: unknown) => Promise<Replayed>,
+    request?: Witness,
+  ): SimpleStreamOptions {
     const onPayload: SimpleStreamOptions["onPayload"] = async (rendered, model) => {
       const filtered = (await options.onPayload?.(rendered, model)) ?? rendered;
-      const payload = replay ? replayPayload(filtered, replay) : filtered;
-      if (request) this.witness = Object.assign(request, { payload });
-      return payload;
+      const replayed = await replay(filtered);
+      if (request) this.witness = Object.assign(request, replayed);
+      return replayed.payload;
     };
     if (!request) return { ...options, onPayload };
     const observer = observed(request.model, { ...options, onPayload });

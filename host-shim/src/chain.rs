@@ -128,7 +128,9 @@ impl Run {
     fn last_word(&self, state: &mut State) -> Value {
         match self.hook {
             // "Undefined" has the host summarise unfiltered history, so only a module may say it.
-            Hook::SessionBeforeCompact if state.failed && !state.answered => serde_json::json!(Verdict::CANCEL),
+            Hook::SessionBeforeCompact if state.failed && !state.answered => {
+                serde_json::json!(Verdict { failed: true, ..Verdict::CANCEL })
+            }
             _ if self.is_poll && state.turn_end_needed => Value::Null,
             _ => state.result.take(),
         }

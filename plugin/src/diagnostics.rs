@@ -1,36 +1,21 @@
 //! The operation log. A row has only codes and numbers, so it cannot hold history, URLs or credentials.
 
-use crate::remote::assemble::Prepared;
-use crate::remote::failure::{Code, Failure};
-use crate::remote::routes::Route;
-use crate::session::Cx;
-use crate::settings::{REQUEST_TIMEOUT_MS, STAGE_TIMEOUT_MS};
-use crate::text::fingerprint;
 use forefold_abi::events::Usage;
-use parking_lot::Mutex;
+use forefold_engine::compact::{Prepared, ports::Progress};
+use forefold_engine::prices;
+use forefold_engine::reasons::{Code, Failure, Trigger};
+use forefold_engine::route::Route;
+use forefold_engine::settings::Settings;
+use forefold_engine::text::fingerprint;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 const MAX_LOG_BYTES: u64 = 1024 * 1024;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Trigger {
-    #[default]
-    Ahead,
-    Manual,
-    Threshold,
-    Overflow,
-    Recovery,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     #[default]
     Cancelled,
@@ -42,9 +27,8 @@ pub enum Outcome {
 }
 
 /// Which limit a `remote_timeout` ran into.
-#[derive(Clone, Copy, Default, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
 pub enum Scope {
     #[default]
     Stage,
@@ -75,69 +59,52 @@ pub struct Row {
     pub usage: Usage,
 }
 
-/// Writes its row when dropped, so that a cancelled operation leaves one too.
-pub struct Record<'a> {
-    cx: &'a Cx<'a>,
-    row: Arc<Mutex<Row>>,
+fn session_hash(session_id: &str) -> String {
+    fingerprint(&[session_id])[..16].into()
 }
 
-fn session_hash(cx: &Cx) -> String {
-    fingerprint(&[&cx.facts.id])[..16].into()
+fn log_path(agent_dir: &Path) -> PathBuf {
+    agent_dir.join("forefold").join("operations.log")
 }
 
-fn log_path(cx: &Cx) -> Option<PathBuf> {
-    Some(cx.agent_dir()?.join("forefold").join("operations.log"))
-}
-
-impl<'a> Record<'a> {
-    pub fn begin(cx: &'a Cx<'a>, trigger: Trigger) -> Self {
-        let row = Row {
+impl Row {
+    pub fn begin(session_id: &str, trigger: Trigger, settings: &Settings, now: u64) -> Self {
+        Self {
             operation: uuid::Uuid::new_v4().to_string(),
-            session: session_hash(cx),
-            started_at: cx.now(),
+            session: session_hash(session_id),
+            started_at: now,
             trigger,
-            stage_timeout_ms: cx.settings().number(&STAGE_TIMEOUT_MS),
-            request_timeout_ms: cx.settings().number(&REQUEST_TIMEOUT_MS),
-            ..Row::default()
-        };
-        Self { cx, row: Arc::new(row.into()) }
+            stage_timeout_ms: settings.stage_timeout_ms,
+            request_timeout_ms: settings.request_timeout_ms,
+            ..Self::default()
+        }
     }
 
-    pub fn update<T>(&self, change: impl FnOnce(&mut Row) -> T) -> T {
-        change(&mut self.row.lock())
+    pub fn note(&mut self, progress: Progress) {
+        match progress {
+            Progress::Trying(route) => self.route = Some(route),
+            Progress::Requesting => self.attempts += 1,
+            Progress::Sent { bytes } => self.request_bytes += bytes,
+            Progress::Received { bytes } => self.response_bytes += bytes,
+            Progress::Spent(usage) => self.usage = prices::sum(self.usage, usage),
+            Progress::Folded => self.folds += 1,
+            Progress::OutOfTime => self.scope = Scope::Total,
+            Progress::Floor(_) | Progress::Fitted(..) | Progress::Succeeded(_) | Progress::Failed(..) => {}
+        }
     }
 
-    pub fn response_counter(&self) -> impl FnMut(usize) + Send + 'static {
-        let row = self.row.clone();
-        move |bytes| row.lock().response_bytes += bytes
-    }
-
-    pub fn elapsed_ms(&self) -> u64 {
-        self.cx.now() - self.row.lock().started_at
-    }
-
-    pub fn finish(&self, result: &Result<Prepared, Failure>) {
-        let (outcome, failure) = match result {
-            Ok(Prepared { failure: None, .. }) => (Outcome::Prepared, None),
-            Ok(prepared) => (Outcome::Fallback, prepared.failure),
+    pub fn finish(&mut self, result: &Result<Prepared, Failure>) {
+        let (outcome, failure) = match result.as_ref().map(Prepared::failure) {
+            Ok(None) => (Outcome::Prepared, None),
+            Ok(failure) => (Outcome::Fallback, failure),
             Err(failure) => (Outcome::Failure, Some(*failure)),
         };
-        let row = &mut *self.row.lock();
-        (row.outcome, row.code, row.status) = (outcome, failure.map(|f| f.code), failure.and_then(|f| f.status));
+        (self.outcome, self.code, self.status) = (outcome, failure.map(|f| f.code), failure.and_then(|f| f.status));
     }
 }
 
-impl Drop for Record<'_> {
-    fn drop(&mut self) {
-        let elapsed_ms = self.elapsed_ms();
-        let row = Row { elapsed_ms, ..self.row.lock().clone() };
-        // A log that cannot be written must not cost a compaction.
-        log_path(self.cx).and_then(|path| append(&path, &row).ok());
-        self.cx.state().last_operation = Some(row);
-    }
-}
-
-fn append(path: &Path, row: &Row) -> io::Result<()> {
+pub fn append(agent_dir: &Path, row: &Row) -> io::Result<()> {
+    let path = &log_path(agent_dir);
     fs::create_dir_all(path.parent().unwrap_or(path))?;
     if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
         return Err(io::Error::other("not a regular file"));
@@ -156,14 +123,10 @@ fn append(path: &Path, row: &Row) -> io::Result<()> {
     file.write_all(line.as_bytes())
 }
 
-/// This session's most recent operation, even from before a restart.
-pub fn last(cx: &Cx) -> Option<Row> {
-    let logged = || {
-        let (log, session) = (fs::read_to_string(log_path(cx)?).ok()?, session_hash(cx));
-        log.lines().rev().filter_map(|line| serde_json::from_str::<Row>(line).ok()).find(|row| row.session == session)
-    };
-    let remembered = cx.state().last_operation.clone();
-    remembered.or_else(logged)
+/// A session's most recent operation.
+pub fn last(agent_dir: &Path, session_id: &str) -> Option<Row> {
+    let (log, session) = (fs::read_to_string(log_path(agent_dir)).ok()?, session_hash(session_id));
+    log.lines().rev().filter_map(|line| serde_json::from_str::<Row>(line).ok()).find(|row| row.session == session)
 }
 
 #[cfg(all(test, unix))]
@@ -174,12 +137,13 @@ mod tests {
     #[test]
     fn the_log_is_private_bounded_and_never_follows_a_link() {
         let dir = tempfile::tempdir().unwrap();
-        let path = dir.path().join("operations.log");
-        (0..6000).for_each(|_| append(&path, &Row::default()).unwrap());
-        let files: Vec<_> = fs::read_dir(dir.path()).unwrap().map(|file| file.unwrap().metadata().unwrap()).collect();
+        let path = log_path(dir.path());
+        (0..6000).for_each(|_| append(dir.path(), &Row::default()).unwrap());
+        let files: Vec<_> =
+            fs::read_dir(path.parent().unwrap()).unwrap().map(|file| file.unwrap().metadata().unwrap()).collect();
         assert_eq!(files.len(), 2);
         assert!(files.iter().all(|file| file.len() <= MAX_LOG_BYTES && file.permissions().mode() & 0o077 == 0));
-        symlink(&path, dir.path().join("link")).unwrap();
-        assert!(append(&dir.path().join("link"), &Row::default()).is_err());
+        fs::remove_file(&path).and_then(|()| symlink(path.with_extension("log.1"), &path)).unwrap();
+        assert!(append(dir.path(), &Row::default()).is_err());
     }
 }

@@ -1,19 +1,15 @@
-//! What is remembered about a session between calls, and the context that one call runs in.
+//! What is remembered about a session between calls.
 
-use crate::commands::recovery::Offer;
-use crate::host::Host;
-use crate::preemptive::meter::Meter;
-use crate::remote::{backoff::Backoff, http::Transport, job::Jobs};
-use crate::settings::Settings;
-use crate::{diagnostics, recall, text};
-use forefold_abi::asks::{Ask, Level};
-use forefold_abi::events::Facts;
-use parking_lot::{Mutex, MutexGuard};
-use serde::de::DeserializeOwned;
+use crate::diagnostics::Row;
+use forefold_abi::asks::Loadout;
+use forefold_engine::memory::recall;
+use forefold_engine::schedule::{Decision, JobId, Observation, Schedule};
+use forefold_engine::settings::Settings;
+use parking_lot::Mutex;
+use serde_json::Value;
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
 use std::sync::Arc;
-use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 #[derive(Default)]
 pub struct Sessions(Mutex<BTreeMap<String, Arc<Session>>>);
@@ -23,92 +19,63 @@ impl Sessions {
         Self(Mutex::new(BTreeMap::new()))
     }
 
+    pub(crate) fn get(&self, id: &str) -> Arc<Session> {
+        self.0.lock().entry(id.into()).or_default().clone()
+    }
+
     pub(crate) fn remove(&self, id: &str) {
         self.0.lock().remove(id);
     }
 }
 
+/// No lock but the index's is ever held across an await.
 #[derive(Default)]
 pub(crate) struct Session {
-    state: Mutex<State>,
-    settings: Mutex<Option<Arc<Settings>>>,
+    pub schedule: Mutex<Schedule>,
+    /// The running job, with a token that fires once it is no longer to run.
+    running: Mutex<Option<(JobId, CancellationToken)>>,
+    pub settings: Mutex<Option<Arc<Settings>>>,
     /// Notices that are not to be repeated.
-    said: Mutex<HashSet<String>>,
+    pub said: Mutex<HashSet<String>>,
     pub index: tokio::sync::Mutex<recall::Index>,
+    pub recovery: Mutex<Option<RecoveryOffer>>,
+    pub last_operation: Mutex<Option<Row>>,
 }
 
-#[derive(Default)]
-pub(crate) struct State {
-    pub meter: Meter,
-    pub jobs: Jobs,
-    pub backoff: Backoff,
-    /// Failed turns retried since the last good reply.
-    pub retried_turns: u32,
-    /// The context size at which the host's own compaction was last requested.
-    pub host_asked_at: Option<u64>,
-    pub offer: Option<Offer>,
-    pub last_operation: Option<diagnostics::Row>,
+pub(crate) struct RecoveryOffer {
+    pub nonce: String,
+    pub expires_at: u64,
+    pub leaf: String,
+    pub terms: RecoveryTerms,
 }
 
-pub(crate) struct Cx<'a> {
-    pub facts: Facts,
-    pub host: &'a dyn Host,
-    pub transport: &'a dyn Transport,
-    pub session: Arc<Session>,
-    entered: Instant,
+/// What the user agreed to, beyond the history itself.
+#[derive(PartialEq)]
+pub(crate) struct RecoveryTerms {
+    pub model: String,
+    pub loadout: Option<Loadout>,
+    pub settings: Arc<Settings>,
+    pub host_settings: Value,
 }
 
-impl<'a> Cx<'a> {
-    pub fn enter(facts: Facts, sessions: &Sessions, host: &'a dyn Host, transport: &'a dyn Transport) -> Self {
-        let session = sessions.0.lock().entry(facts.id.clone()).or_default().clone();
-        Self { facts, host, transport, session, entered: Instant::now() }
-    }
-
-    /// Never hold it across an await, or take it twice in one statement.
-    pub fn state(&self) -> MutexGuard<'_, State> {
-        self.session.state.lock()
-    }
-
-    pub fn elapsed_ms(&self) -> u64 {
-        self.entered.elapsed().as_millis() as u64
-    }
-
-    /// The host's clock, in milliseconds.
-    pub fn now(&self) -> u64 {
-        self.facts.now + self.elapsed_ms()
-    }
-
-    pub fn agent_dir(&self) -> Option<&Path> {
-        self.facts.agent_dir.as_deref().map(Path::new)
-    }
-
-    /// `None` if the host cannot answer, or answers with something else.
-    pub async fn ask<T: DeserializeOwned>(&self, ask: Ask) -> Option<T> {
-        forefold_abi::json::parse(&self.host.ask(&ask).await).ok().flatten()
-    }
-
-    pub fn notify(&self, level: Level, text: &str) {
-        self.host.tell(&Ask::Notify { level, text: text::printable(text) });
-    }
-
-    pub fn warn(&self, text: &str) {
-        self.notify(Level::Warning, &format!("Forefold: {text}"));
-    }
-
-    pub fn warn_once(&self, text: &str) {
-        if self.session.said.lock().insert(text.into()) {
-            self.warn(text);
+impl Session {
+    /// Stops any job that the schedule has given up. Its other effects wait for a call that can reach the host.
+    pub fn observe(&self, observation: Observation, now: u64) -> Decision {
+        let mut schedule = self.schedule.lock();
+        let decision = schedule.on(observation, now);
+        let mut running = self.running.lock();
+        running.take_if(|(job, _)| Some(*job) != schedule.running()).inspect(|(_, over)| over.cancel());
+        if let Decision::Begin(job) = decision {
+            *running = Some((job, CancellationToken::new()));
         }
+        decision
     }
 
-    pub fn settings(&self) -> Arc<Settings> {
-        let known = self.session.settings.lock().clone();
-        known.unwrap_or_else(|| self.reload_settings())
-    }
-
-    pub fn reload_settings(&self) -> Arc<Settings> {
-        let (settings, problems) = Settings::load(self.agent_dir());
-        problems.iter().for_each(|problem| self.warn_once(problem));
-        self.session.settings.lock().insert(Arc::new(settings)).clone()
+    /// Resolves once the job has a result or is discarded.
+    pub async fn end_of(&self, job: JobId) {
+        let running = self.running.lock().clone();
+        if let Some((_, over)) = running.filter(|(id, _)| *id == job) {
+            over.cancelled().await;
+        }
     }
 }

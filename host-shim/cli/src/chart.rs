@@ -1,11 +1,19 @@
 //! Draws the size of the context, turn by turn.
 
-use crate::replay::Turn;
+use serde::Serialize;
 
 const COLUMNS: usize = 70;
 const ROWS: u64 = 12;
 const EIGHTHS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const MAX_LISTED: usize = 20;
+
+#[derive(Serialize)]
+pub struct Turn {
+    pub tokens: u64,
+    pub prepare: bool,
+    /// The size after a compaction at the end of this turn.
+    pub commit: Option<u64>,
+}
 
 pub fn draw(turns: &[Turn], window: u64) -> String {
     if turns.is_empty() {

@@ -1,5 +1,6 @@
 //! `forefold replay`: what the modules would have done with a recorded session, had it never been compacted.
 
+use crate::chart::Turn;
 use crate::offline::{self, Offline, SessionOptions};
 use crate::{Report, chart};
 use anyhow::Result;
@@ -7,7 +8,6 @@ use forefold_abi::entries::{self, Outline, Size};
 use forefold_abi::events::{Compaction, Event, Reason, WitnessRef};
 use forefold_abi::json::Loose;
 use forefold_host::Plugins;
-use serde::Serialize;
 use serde_json::{Value, json};
 
 #[derive(clap::Args)]
@@ -17,14 +17,6 @@ pub struct Options {
     /// Compact at this size [default: 85% of the window]
     #[arg(long, value_name = "TOKENS", value_parser = clap::value_parser!(u32).range(1..))]
     threshold: Option<u32>,
-}
-
-#[derive(Serialize)]
-pub struct Turn {
-    pub tokens: u64,
-    pub prepare: bool,
-    /// The size after a compaction at the end of this turn.
-    pub commit: Option<u64>,
 }
 
 /// Pi's default `reserveTokens`.

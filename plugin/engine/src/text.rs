@@ -41,6 +41,11 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
+/// A variant's name, as files and the log spell it.
+pub fn spelled(variant: &impl serde::Serialize) -> String {
+    serde_json::json!(variant).as_str().unwrap_or_default().into()
+}
+
 /// The SHA-256, in hex, of the parts with a NUL after each.
 pub fn fingerprint(parts: &[&str]) -> String {
     let hash = parts.iter().fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0]));

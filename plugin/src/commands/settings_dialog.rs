@@ -1,52 +1,56 @@
 //! Edits `forefold.json`, one setting at a time.
 
-use crate::session::Cx;
-use crate::settings::{self, FLAGS, NUMBERS, SettingsFile};
+use crate::call::Call;
+use crate::host::Host;
+use crate::settings_file::SettingsFile;
 use forefold_abi::asks::Ask;
-use serde_json::Value;
+use forefold_engine::settings::{Field, Form, Settings, route_choices};
+use forefold_engine::text::line;
+use serde_json::{Value, json};
 
 const DONE: &str = "Done";
 
-pub async fn run(cx: &Cx<'_>) {
-    let Some(agent_dir) = cx.agent_dir() else { return };
+pub async fn run(call: &Call<'_>) {
+    let Some(agent_dir) = call.agent_dir() else { return };
+    let (host, model) = (call.host, &call.facts.model);
     loop {
         let mut file = match SettingsFile::open(agent_dir) {
             Ok(file) => file,
-            Err(problem) => return cx.warn(&format!("{problem}. Mend or remove it; it has not been changed.")),
+            Err(problem) => return host.warn(&format!("{problem}. Mend or remove it; it has not been changed.")),
         };
-        let (current, model) = (file.settings(), &cx.facts.model);
+        let current = file.settings();
         let route = current.route(model).map_or("auto".into(), |route| route.to_string());
-        let values = (FLAGS.iter().map(|key| (key.name, current.flag(key).to_string())))
-            .chain(NUMBERS.iter().map(|key| (key.name, current.number(key).to_string())))
-            .chain([("route for this model", route)]);
-        let options: Vec<_> = values.map(|(name, value)| format!("{name:<24}{value}")).chain([DONE.into()]).collect();
-        let chosen: Option<String> = cx.ask(Ask::Select { title: "Forefold settings".into(), options }).await;
+        let values = Settings::fields().map(|field| (field.name, json!(current)[field.name].to_string()));
+        let values = values.chain([("route for this model", route)]);
+        let options = values.map(|(name, value)| format!("{name:<24}{value}")).chain([DONE.into()]).collect();
+        let chosen: Option<String> = host.ask(Ask::Select { title: "Forefold settings".into(), options }).await;
         let Some(chosen) = chosen.filter(|chosen| chosen != DONE) else { return };
-        let name = chosen.split(' ').next().unwrap_or_default();
 
-        if let Some(key) = FLAGS.iter().find(|key| key.name == name) {
-            let ask =
-                Ask::Select { title: format!("{name}: {}", key.about), options: vec!["true".into(), "false".into()] };
-            let Some(answer) = cx.ask::<String>(ask).await else { continue };
-            file.set(name, (answer == "true").into());
-        } else if let Some(key) = NUMBERS.iter().find(|key| key.name == name) {
-            let title = format!("{name}: {} Enter {}.", key.about, key.allowed());
-            let Some(typed) = cx.ask::<String>(Ask::Input { title }).await else { continue };
-            let value = typed.replace([',', '_', ' '], "").parse().unwrap_or(Value::Null);
-            let Some(number) = key.accept(&value) else {
-                cx.warn(&format!("{name} must be {}. It has not been changed.", key.allowed()));
-                continue;
-            };
-            file.set(name, number.into());
+        if let Some(field) = Settings::fields().find(|field| chosen.split(' ').next() == Some(field.name)) {
+            let Some(value) = ask_for(host, &field).await else { continue };
+            file.set(field.name, value);
         } else {
-            let options = settings::route_names().into_iter().map(Into::into).collect();
-            let title = format!("Route for {}", crate::text::line(&model.key(), 100));
-            let Some(route) = cx.ask::<String>(Ask::Select { title, options }).await else { continue };
+            let options = route_choices().into_iter().map(Into::into).collect();
+            let title = format!("Route for {}", line(&model.key(), 100));
+            let Some(route) = host.ask::<String>(Ask::Select { title, options }).await else { continue };
             file.set_route(model, &route);
         }
         match file.save() {
-            Ok(()) => crate::remote::announce(cx),
-            Err(error) => cx.warn(&format!("forefold.json was not saved: {error}.")),
+            Ok(()) => host.tell(Ask::TranscriptTail { blocks: call.reload_settings().transcript_tail }),
+            Err(error) => host.warn(&format!("forefold.json was not saved: {error}.")),
         }
     }
+}
+
+async fn ask_for(host: Host<'_>, Field { name, about, form }: &Field) -> Option<Value> {
+    let ask = match form {
+        Form::Flag => Ask::Select { title: format!("{name}: {about}"), options: vec!["true".into(), "false".into()] },
+        Form::Number { .. } => Ask::Input { title: format!("{name}: {about} Enter {}.", form.allowed()) },
+    };
+    let typed: String = host.ask(ask).await?;
+    let value = form.accept(&typed.replace([',', '_', ' '], "").parse().unwrap_or_default());
+    if value.is_none() {
+        host.warn(&format!("{name} must be {}. It has not been changed.", form.allowed()));
+    }
+    value
 }

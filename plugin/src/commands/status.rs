@@ -1,15 +1,16 @@
 //! The views of `/forefold`. Each line fits 80 columns.
 
-use crate::branch;
-use crate::checkpoint::Checkpoint;
-use crate::diagnostics::{self, Trigger};
-use crate::preemptive::marks::Marks;
-use crate::remote::failure::{Code, Failure};
-use crate::remote::{self, job::Phase, ladder};
-use crate::session::Cx;
-use crate::text::{grouped, line};
+use crate::call::Call;
+use crate::diagnostics;
+use crate::host::Host;
 use forefold_abi::entries::Slot;
 use forefold_abi::events::Usage;
+use forefold_engine::checkpoint::Checkpoint;
+use forefold_engine::reasons::{Code, Failure, Trigger};
+use forefold_engine::schedule::situation::Compactor;
+use forefold_engine::schedule::{Phase, Schedule, marks::Marks};
+use forefold_engine::text::{grouped, line, spelled};
+use forefold_engine::transcript::branch;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -26,14 +27,14 @@ fn gauge(tokens: u64, marks: &Marks, window: u64) -> String {
     format!("{bar}\n{ruler}")
 }
 
-fn route(cx: &Cx) -> String {
-    if remote::leaves_to_host(cx) {
+fn route(schedule: &Schedule) -> String {
+    if schedule.situation().compactor() != Compactor::Forefold {
         return "host (left to later hooks or Pi)".into();
     }
-    let credential = cx.state().jobs.reader.as_ref().map(|reader| reader.account().to_owned());
-    let (routes, resting) = ladder::open_routes(cx, credential.as_deref(), Trigger::Ahead);
-    let names: Vec<_> = routes.iter().map(ToString::to_string).chain(["digest".into()]).collect();
-    names.join(" → ") + &resting.map(|cause| format!("\n           resting after {cause}")).unwrap_or_default()
+    let terms = schedule.terms(Trigger::Ahead);
+    let names: Vec<_> = terms.rungs.iter().map(|rung| rung.route.to_string()).chain(["digest".into()]).collect();
+    names.join(" → ")
+        + &terms.passed_over.map(|cause| format!("\n           resting after {cause}")).unwrap_or_default()
 }
 
 fn row(number: usize, entry: &Value) -> String {
@@ -49,8 +50,8 @@ fn row(number: usize, entry: &Value) -> String {
     format!("{number:>3}  {method:<20} {freed:>9} {cached:>7} {:>9} {waited:>9}", format!("${:.4}", usage.cost.total))
 }
 
-async fn history(cx: &Cx<'_>) -> Option<String> {
-    let branch = branch::walk(cx, None, None, |_| false).await?;
+async fn history(host: Host<'_>) -> Option<String> {
+    let branch = branch::walk(&host, None, None, |_| false).await?;
     let compactions = branch.into_iter().filter(|entry| entry.kind == "compaction");
     let slots: Vec<_> = compactions.map(|entry| Slot { entry, edit: None }).collect();
     let mut number = slots.len().saturating_sub(LISTED_COMPACTIONS);
@@ -60,57 +61,61 @@ async fn history(cx: &Cx<'_>) -> Option<String> {
         number += 1;
         table += &format!("\n{}", row(number, &entry));
     };
-    branch::read(cx, &listed, false, add).await?;
+    branch::read(&host, &listed, false, add).await?;
     (!slots.is_empty()).then_some(table)
 }
 
-pub async fn overview(cx: &Cx<'_>) -> String {
-    cx.host.leave_host_thread().await;
-    let (marks, window) = (Marks::of(cx), cx.facts.model.context_window);
-    let measured = cx.state().meter.tokens();
+pub async fn overview(call: &Call<'_>) -> String {
+    call.host.leave_thread().await;
+    let table = history(call.host).await.unwrap_or("No compactions yet.".into());
+    let measured = call.session.schedule.lock().measured_tokens();
     let (tokens, about) = match measured {
         Some(tokens) => (tokens, ""),
         None => {
-            let slots = branch::context(cx, None).await.unwrap_or_default();
+            let slots = branch::context(&call.host, None).await.unwrap_or_default();
             (slots.iter().map(|slot| slot.entry.size.tokens()).sum(), "about ")
         }
     };
-    let job = match cx.state().jobs.phase() {
-        Phase::Idle if !marks.threshold.enabled => "none (automatic compaction is off)".into(),
+    let schedule = call.session.schedule.lock();
+    let (marks, threshold, window) =
+        (schedule.marks(), &schedule.situation().threshold, call.facts.model.context_window);
+    let job = match schedule.phase() {
+        Phase::Idle if !threshold.ahead => "none (automatic compaction is off)".into(),
         Phase::Idle => "none".into(),
-        Phase::Running { started_at, .. } => format!("running for {} s", cx.now().saturating_sub(started_at) / 1000),
-        Phase::Ready(prepared) => {
-            format!("ready, will free {} tokens", grouped(prepared.checkpoint.stats.freed_tokens))
-        }
+        Phase::Running { started_at } => format!("running for {} s", call.now().saturating_sub(started_at) / 1000),
+        Phase::Ready { frees } => format!("ready, will free {} tokens", grouped(frees)),
     };
     let moved = match marks.commit {
         _ if marks.crowded => "; moved to the limit",
-        commit if commit != marks.threshold.tokens => "; Pi's own trigger applies",
+        commit if commit != threshold.tokens => "; Pi's own trigger applies",
         _ => "",
     };
     [
         format!("Forefold: {about}{} of {} tokens", grouped(tokens), grouped(window)),
         gauge(tokens, &marks, window),
         format!("Prepare    {}", grouped(marks.prepare)),
-        format!("Threshold  {} (set by {}{moved})", grouped(marks.commit), marks.threshold.rule),
+        format!("Threshold  {} (set by {}{moved})", grouped(marks.commit), threshold.rule),
         format!("Limit      {}", grouped(marks.limit)),
-        format!("Route      {}", route(cx)),
+        format!("Route      {}", route(&schedule)),
         format!("Job        {job}\n"),
-        history(cx).await.unwrap_or("No compactions yet.".into()),
+        table,
     ]
     .join("\n")
 }
 
-pub fn last_operation(cx: &Cx) -> String {
-    let Some(row) = diagnostics::last(cx) else { return "Forefold: no operation in this session yet.".into() };
+pub fn last_operation(call: &Call) -> String {
+    let remembered = call.session.last_operation.lock().clone();
+    let logged = || diagnostics::last(call.agent_dir()?, &call.facts.id);
+    let Some(row) = remembered.or_else(logged) else { return "Forefold: no operation in this session yet.".into() };
     let failure =
         row.code.map(|code| format!(" {}", Failure { status: row.status, ..code.into() })).unwrap_or_default();
-    let scope = if row.code == Some(Code::RemoteTimeout) { format!(", {} limit", row.scope) } else { String::new() };
+    let scope =
+        if row.code == Some(Code::RemoteTimeout) { format!(", {} limit", spelled(&row.scope)) } else { String::new() };
     [
         format!("Forefold: last operation {}", line(&row.operation, 40)),
         format!("Trigger   {}", row.trigger),
         format!("Route     {}", row.route.map_or("none".into(), |route| route.to_string())),
-        format!("Outcome   {}{failure}{scope}", row.outcome),
+        format!("Outcome   {}{failure}{scope}", spelled(&row.outcome)),
         format!("Requests  {} sent, {} folded", row.attempts, row.folds),
         format!("Usage     {} tokens, ${:.4}", grouped(row.usage.total_tokens), row.usage.cost.total),
         format!("Time      {} ms", grouped(row.elapsed_ms)),

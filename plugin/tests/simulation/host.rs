@@ -1,113 +1,51 @@
-//! A host in memory that behaves as Pi and its adapter do, with a filter that hides the secret.
+//! A host in memory that behaves as Pi and its adapter do, and fails on demand.
 
-use crate::provider::{Provider, SECRET, WINDOW};
-use forefold::session::Sessions;
-use forefold::{Module, handle, host::Host};
-use forefold_abi::asks::{Ask, Outcome};
-use forefold_abi::entries::{self, Outline, Size};
+use crate::branch::{Branch, Request, user_item};
+use crate::provider::{Provider, SECRET};
+use forefold::{World, host::HostLink, http::Transport, session::Sessions};
+use forefold_abi::asks::{Ask, Endpoint, Level, Outcome};
+use forefold_abi::entries::Outline;
 use forefold_abi::events::*;
 use forefold_abi::json::Loose;
+use forefold_engine::compact::ports::{Pending, Response};
 use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
-
-/// Provider, API, model and account. The first two share their items.
-pub const READERS: [[&str; 4]; 5] = [
-    ["openai-codex", "openai-codex-responses", "gpt-6-sol", "a"],
-    ["openai-codex", "openai-codex-responses", "gpt-6-luna", "a"],
-    ["openai-codex", "openai-codex-responses", "gpt-6-sol", "b"],
-    ["openai", "openai-responses", "gpt-5.5", "a"],
-    ["local", "openai-completions", "qwen", "a"],
-];
-
-#[derive(Default)]
-pub struct Branch {
-    pub entries: Vec<(Outline, Value)>,
-    pub reader: usize,
-    pub witness: Option<(WitnessRef, Arc<Vec<Value>>)>,
-    ids: u32,
-}
 
 pub struct Pi {
     pub branch: Mutex<Branch>,
     pub provider: Provider,
     pub sessions: Mutex<Arc<Sessions>>,
     pub background: Mutex<JoinSet<Value>>,
+    /// While set, one in ten asks goes unanswered, and one in ten calls of a module fails.
+    pub trouble: Mutex<Option<fastrand::Rng>>,
     started: Instant,
-}
-
-pub fn user_item(text: &str) -> Value {
-    json!({ "role": "user", "content": [{ "type": "input_text", "text": text }] })
-}
-
-impl Branch {
-    pub fn append(&mut self, entry: Value, target: Option<String>) -> String {
-        self.ids += 1;
-        let (id, parent_id) = (format!("e{}", self.ids), self.entries.last().map(|(last, _)| last.id.clone()));
-        let kind = entry["message"]["role"].as_str().unwrap_or(entry.text("type")).into();
-        let bytes = entry["message"]["content"][0].text("text").len() + entry.text("summary").len();
-        let size = Size { bytes: (bytes + entry["message"].list("content").len()) as u32, images: 0 };
-        self.entries.push((Outline { id: (&id).into(), parent_id, kind, size, target: target.map(Into::into) }, entry));
-        id
-    }
-
-    pub fn commit(&mut self, Compaction { summary, details, first_kept_entry_id, .. }: Compaction) {
-        self.append(json!({ "type": "compaction", "summary": summary, "details": details }), first_kept_entry_id);
-    }
-
-    fn entry(&self, id: &str) -> Value {
-        self.entries.iter().rfind(|(outline, _)| outline.id == id).map(|(_, entry)| entry.clone()).unwrap_or_default()
-    }
-
-    /// The wire items of the context, filtered.
-    pub fn render(&self) -> Vec<Value> {
-        let slots = entries::context(self.entries.iter().map(|(outline, _)| outline.clone()).collect());
-        let edited = slots.iter().filter_map(|slot| {
-            entries::edited(self.entry(&slot.entry.id), slot.edit.as_ref().map(|id| self.entry(id)).as_ref())
-        });
-        let items = edited.flat_map(entries::messages).filter_map(|message| {
-            let text =
-                message["content"][0]["text"].as_str().unwrap_or(message.text("summary")).replace(SECRET, "[hidden]");
-            Some(match message.text("role") {
-                "assistant" if message["stopReason"] == "error" => return None,
-                "assistant" if message["stopReason"] == "toolUse" => json!({ "type": "function_call" }),
-                "assistant" => json!({ "type": "message", "role": "assistant", "content": text }),
-                "toolResult" => json!({ "type": "function_call_output", "output": text }),
-                _ => user_item(&text),
-            })
-        });
-        [json!({ "role": "developer", "content": "The prompt." })].into_iter().chain(items).collect()
-    }
-
-    /// Whom the provider takes the sender to be.
-    pub fn owner(&self) -> String {
-        self.reader.max(1).to_string()
-    }
-
-    pub fn credential(&self) -> Option<String> {
-        // A token whose subject is the account.
-        Some(if READERS[self.reader][3] == "a" { "e30.eyJzdWIiOiJhIn0.x" } else { "e30.eyJzdWIiOiJiIn0.x" }.into())
-    }
-
-    pub fn model(&self) -> Model {
-        let [provider, api, id, _] = READERS[self.reader].map(String::from);
-        Model { provider, api, id, context_window: WINDOW, max_tokens: 1000, ..Model::default() }
-    }
 }
 
 /// The host as one call sees it.
 struct Call {
     pi: Arc<Pi>,
-    witness: Option<Arc<Vec<Value>>>,
+    witness: Option<Arc<Request>>,
+    /// It is a background job that has not yet sent anything.
+    starts_ahead: Mutex<bool>,
+    /// The user takes this long to close what the call shows.
+    lingers: Duration,
+    shown: Mutex<String>,
 }
 
 impl Pi {
     pub fn new() -> Arc<Self> {
-        let (branch, provider, sessions, background) = Default::default();
-        Arc::new(Self { branch, provider, sessions, background, started: Instant::now() })
+        let (branch, provider, sessions, background, trouble) = Default::default();
+        Arc::new(Self { branch, provider, sessions, background, trouble, started: Instant::now() })
+    }
+
+    fn stumbles(&self) -> bool {
+        self.trouble.lock().as_mut().is_some_and(|random| random.u8(..10) == 0)
     }
 
     fn facts(&self) -> Facts {
@@ -133,19 +71,55 @@ impl Pi {
         }
     }
 
+    /// Inputs cross as JSON, with counts as some gateways report them.
+    fn begin(self: &Arc<Self>, event: Event) -> (Call, Input) {
+        let witness = self.branch.lock().witness.as_ref().map(|(_, request)| request.clone());
+        let (starts_ahead, (lingers, shown)) = (matches!(event, Event::Prepare).into(), Default::default());
+        let mut input = json!(Input { event, session: self.facts() });
+        if let Some(reported) = input["event"]["reported"].as_f64() {
+            input["event"]["reported"] = (reported + 0.25).into();
+        }
+        let input = serde_json::from_value(input).expect("promise 4: a module fails on what real servers send");
+        (Call { pi: self.clone(), witness, starts_ahead, lingers, shown }, input)
+    }
+
     pub fn emit(self: &Arc<Self>, event: Event) -> BoxFuture<'static, Value> {
-        let call =
-            Call { pi: self.clone(), witness: self.branch.lock().witness.as_ref().map(|(_, items)| items.clone()) };
-        let (input, sessions) = (Input { event, session: self.facts() }, self.sessions.lock().clone());
+        let (pi, sessions) = (self.clone(), self.sessions.lock().clone());
         let chain = async move {
-            let how = handle(Module::Remote, input.clone(), &sessions, &call, &call.pi.provider).await;
-            if how.is_null() {
-                handle(Module::Preemptive, input, &sessions, &call, &call.pi.provider).await
-            } else {
-                how
-            }
+            // A host states the facts as it takes the call's first step.
+            let (call, input) = pi.begin(event);
+            let world = World { sessions: &sessions, host: &call, transport: &call };
+            let how = match (call.pi.stumbles(), &input.event) {
+                (false, _) => forefold::remote(input.clone(), world).await,
+                (true, Event::SessionBeforeCompact { .. }) => json!(Verdict::CANCEL),
+                (true, _) => Value::Null,
+            };
+            if how.is_null() && !call.pi.stumbles() { forefold::preemptive(input, world).await } else { how }
         };
         chain.boxed()
+    }
+
+    /// What `/forefold` shows.
+    pub async fn status(self: &Arc<Self>) -> String {
+        let ((call, input), sessions) =
+            (self.begin(Event::Command { args: String::new(), idle: true }), self.sessions.lock().clone());
+        let trouble = self.trouble.lock().take();
+        forefold::remote(input, World { sessions: &sessions, host: &call, transport: &call }).now_or_never().unwrap();
+        *self.trouble.lock() = trouble;
+        call.shown.into_inner()
+    }
+
+    /// A command that stays open while the session goes on. Closing it must change nothing.
+    pub async fn linger(self: Arc<Self>, lingers: Duration) -> Value {
+        let ((call, input), sessions) =
+            (self.begin(Event::Command { args: String::new(), idle: true }), self.sessions.lock().clone());
+        let call = Call { lingers, ..call };
+        let world = World { sessions: &sessions, host: &call, transport: &call };
+        forefold::remote(input.clone(), world).await;
+        let before = self.status().await;
+        forefold::preemptive(input, world).await;
+        assert_eq!(self.status().await, before, "an old call changed the session's state");
+        Value::Null
     }
 
     /// Runs the chain, and commits its result if told to.
@@ -161,6 +135,10 @@ impl Pi {
 }
 
 impl Call {
+    fn request(&self) -> &Request {
+        self.witness.as_ref().unwrap()
+    }
+
     async fn answer(&self, ask: &Ask) -> Value {
         let pi = &self.pi;
         match ask {
@@ -177,17 +155,24 @@ impl Call {
             }
             Ask::Entries { ids, .. } => ids.iter().map(|id| pi.branch.lock().entry(id)).collect(),
             Ask::Witness { .. } => {
-                let credential = pi.branch.lock().credential();
-                json!({ "fields": { "input": [] }, "pointer": "/input", "credential": credential, "items": self.witness })
+                let (credential, Request { items, displaced_summary, .. }) =
+                    (pi.branch.lock().credential(), self.request());
+                let fields = json!({ "input": [] });
+                json!({
+                    "fields": fields, "pointer": "/input", "credential": credential, "items": items,
+                    "displacedSummary": displaced_summary,
+                })
             }
-            Ask::Endpoint { .. } => json!({ "url": "/responses", "headers": { "reader": pi.branch.lock().owner() } }),
+            Ask::Endpoint { .. } => json!({ "url": "/responses" }),
             Ask::Render { messages } => json!([user_item(messages.last().unwrap()["content"][0].text("text"))]),
             Ask::Carry { items, .. } => {
-                let witnessed = |item: &Value| {
-                    item.as_u64().map_or(item, |at| &self.witness.as_ref().unwrap()[at as usize]).clone()
-                };
-                let owner = pi.branch.lock().owner();
-                json!(pi.provider.summarise(&items.iter().map(witnessed).collect::<Vec<_>>(), &owner).await)
+                let witnessed =
+                    |item: &Value| item.as_u64().map_or(item, |at| &self.request().items[at as usize]).clone();
+                json!(
+                    pi.provider
+                        .summarise(&items.iter().map(witnessed).collect::<Vec<_>>(), &self.request().sender)
+                        .await
+                )
             }
             Ask::Compact { commit } => json!(pi.compact(Reason::Boundary, None, *commit).await),
             other => panic!("promise 4: {other:?} was asked without consent"),
@@ -195,24 +180,51 @@ impl Call {
     }
 }
 
-impl Host for Call {
+impl HostLink for Call {
     fn tell(&self, ask: &Ask) {
         match ask {
             Ask::Prepare => {
                 let job = self.pi.emit(Event::Prepare);
                 self.pi.background.lock().spawn(job);
             }
-            Ask::Notify { text, .. } => assert!(!text.contains('§') && !text.contains(SECRET), "promise 4: {text}"),
+            Ask::Notify { text, level } => {
+                assert!(!text.contains('§') && !text.contains(SECRET), "promise 4: {text}");
+                self.shown.lock().extend((*level == Level::Info).then_some(text.as_str()));
+            }
             _ => {}
         }
     }
 
     fn ask(&self, ask: &Ask) -> BoxFuture<'_, Vec<u8>> {
         let ask = ask.clone();
-        async move { self.answer(&ask).await.to_string().into_bytes() }.boxed()
+        let answer = async move {
+            // A call can be cancelled only where it waits.
+            if matches!(ask, Ask::Entries { ref ids, .. } if ids.len() > 10) {
+                tokio::task::yield_now().await;
+            }
+            if self.pi.stumbles() { Value::Null } else { self.answer(&ask).await }
+        };
+        answer.map(|answer| answer.to_string().into_bytes()).boxed()
     }
 
     fn leave_host_thread(&self) -> BoxFuture<'_, ()> {
-        tokio::task::yield_now().boxed()
+        if self.lingers.is_zero() { async {}.boxed() } else { tokio::time::sleep(self.lingers).boxed() }
+    }
+}
+
+impl Transport for Call {
+    fn post(&self, _: Endpoint, json: Vec<u8>) -> Pending<'_, Response> {
+        let respond = async move {
+            let (payload, Request { items, sender, .. }) =
+                (serde_json::from_slice::<Value>(&json).unwrap(), self.request());
+            if std::mem::take(&mut *self.starts_ahead.lock()) && !self.pi.provider.refused_a_size.load(Relaxed) {
+                assert!(
+                    payload.list("input").starts_with(items),
+                    "a job was split without cause, and missed the cache"
+                );
+            }
+            Ok(self.pi.provider.respond(payload.list("input"), sender).await)
+        };
+        respond.boxed()
     }
 }

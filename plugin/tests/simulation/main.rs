@@ -1,15 +1,18 @@
-//! Seeded histories of turns, faults, cancels, switches, forks and restarts, on a paused clock, with the promises
+//! Seeded histories of turns, faults, cancels, filters, switches, forks and restarts, on a paused clock, with the promises
 //! checked at each step. `FOREFOLD_HISTORIES=100000 cargo test --release --test simulation` is the full run, and
 //! `FOREFOLD_FIRST_SEED` repeats one.
 
+mod branch;
 mod host;
 mod provider;
 
+use branch::{Filter, READERS, Request};
 use forefold_abi::asks::Outcome;
 use forefold_abi::entries::{Id, Size};
 use forefold_abi::events::*;
 use forefold_abi::json::Loose;
-use host::{Pi, READERS};
+use futures_util::FutureExt;
+use host::Pi;
 use provider::{FAULTS, Reading, SECRET, WINDOW, marks};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -30,6 +33,8 @@ struct History {
     /// Marks that are rightly no more than digested: by the last rung, or under a reader that could not see them.
     excused: BTreeSet<u32>,
     checked_compaction: Id,
+    /// The latest compaction may be an old one, made behind another filter.
+    rewound: bool,
 }
 
 impl History {
@@ -46,25 +51,36 @@ impl History {
         self.say(json!({ "role": "user", "content": [{ "type": "text", "text": text }] }), None).await;
     }
 
+    /// Where this fails the adapter tells the user, so here it is only asked again.
+    async fn plan_replay(&self, summary: Option<String>) -> Replay {
+        loop {
+            let event = Event::Replay { credential: self.pi.branch.lock().credential(), summary: summary.clone() };
+            if let Ok(replay) = serde_json::from_value(self.pi.emit(event).await) {
+                return replay;
+            }
+        }
+    }
+
     /// Sends one ordinary request, replayed as the adapter would.
     async fn request(&mut self) -> Result<Reading, ProviderError> {
-        let credential = self.pi.branch.lock().credential();
-        let replay: Replay = serde_json::from_value(self.pi.emit(Event::Replay { credential }).await).unwrap();
-        let branch = &mut *self.pi.branch.lock();
-        let mut items = branch.render();
+        let mut items = self.pi.branch.lock().render();
+        let (mut replay, mut displaced_summary) = (self.plan_replay(None).await, None);
         if let Some(at) =
             replay.markers.first().and_then(|id| items.iter().position(|item| item.to_string().contains(id)))
         {
+            displaced_summary = Some(items[at]["content"][0].text("text").to_owned());
+            replay = self.plan_replay(displaced_summary.clone()).await;
             items.splice(at..at + usize::from(!replay.keep_summary), replay.history);
         }
+        let branch = &mut *self.pi.branch.lock();
         assert!(
             items.iter().any(|item| item["content"][0].text("text").contains(RULE)),
             "promise 5: the first rule is gone"
         );
-        let reading = self.pi.provider.read(&items, &branch.owner());
+        let reading = self.pi.provider.read(&items, &branch.sender());
         let leaf_id = branch.entries.last().unwrap().0.id.to_string();
         let witness = WitnessRef { leaf_id, model: branch.model().key(), error: reading.as_ref().err().cloned() };
-        branch.witness = Some((witness, Arc::new(items)));
+        branch.witness = Some((witness, Arc::new(Request { items, displaced_summary, sender: branch.sender() })));
         reading
     }
 
@@ -74,6 +90,8 @@ impl History {
                 Ok(reading) => return reading,
                 Err(error) => error,
             };
+            // Nothing can help while the host itself keeps failing.
+            self.pi.trouble.lock().take();
             let failed =
                 json!({ "type": "message", "message": { "role": "assistant", "content": [], "stopReason": "error" } });
             self.pi.branch.lock().append(failed, None);
@@ -104,7 +122,10 @@ impl History {
         let Some((outline, entry)) = branch.entries.iter().rfind(|(outline, _)| outline.kind == "compaction") else {
             return;
         };
-        assert!(entry.text("summary").contains(RULE) && !entry.to_string().contains(SECRET), "promises 4 and 5");
+        assert!(entry.text("summary").contains(RULE), "promises 5 and 8");
+        if self.checked_compaction != outline.id && !self.rewound && branch.sender().filtered {
+            assert!(!entry.text("summary").contains(SECRET), "promise 4: hidden text entered a checkpoint");
+        }
         let items = self.pi.provider.items.lock();
         let held = |opaque: &Value| {
             items[opaque.list("history").last().unwrap().text("id")[4..].parse::<usize>().unwrap()].1.clone()
@@ -121,7 +142,7 @@ impl History {
                 earlier.iter().flat_map(|(_, entry)| entry["details"].list("opaque")).flat_map(held).collect();
             self.excused.extend(missing.clone().filter(|mark| !before.contains(mark)));
         }
-        self.checked_compaction.clone_from(&outline.id);
+        (self.checked_compaction, self.rewound) = (outline.id.clone(), false);
         assert_eq!(
             missing.find(|mark| !self.excused.contains(mark)),
             None,
@@ -158,7 +179,7 @@ impl History {
         self.pi.emit(Event::TurnEnd { stop_reason: stop_reason.into(), terminated: false, pending_input: false }).await;
         if stop_reason == "stop" {
             self.pi.emit(Event::AgentSettled { aborted: false }).await;
-            self.prompt(&format!("Go on, with {SECRET} as the key.")).await;
+            self.prompt(&format!("Go on, with the key {SECRET}.")).await;
         }
         assert!(ended.elapsed().is_zero(), "promise 1: waited between turns");
     }
@@ -169,9 +190,35 @@ impl History {
         self.pi.branch.lock().witness = None;
     }
 
+    /// A search gives what a fresh process would, whatever became of the one before.
+    async fn recall(&mut self) {
+        self.pi.trouble.lock().take();
+        let search = || self.pi.emit(Event::Recall { query: Some("word".into()), id: None, page: None });
+        let mut cancelled = search();
+        (0..self.random.u8(1..4)).find_map(|_| (&mut cancelled).now_or_never());
+        drop(cancelled);
+        let found = search().await;
+        let sessions = std::mem::take(&mut *self.pi.sessions.lock());
+        let fresh = search();
+        *self.pi.sessions.lock() = sessions;
+        assert_eq!(found, fresh.await, "a cancelled search spoiled the next");
+    }
+
+    /// Once the provider is well, a break and a good turn end every pause.
+    async fn recover(&mut self) {
+        (*self.pi.provider.faults.lock(), *self.pi.trouble.lock()) = ([None; 2], None);
+        sleep(Duration::from_secs(3000)).await;
+        self.turn().await;
+        let status = self.pi.status().await;
+        assert!(
+            !status.contains("resting after [remote_http_error; HTTP 429]"),
+            "a pause outlived its cause: {status}"
+        );
+    }
+
     async fn step(&mut self) {
         let pi = self.pi.clone();
-        match self.random.u8(..40) {
+        match self.random.u8(..46) {
             0..=3 => {
                 *pi.provider.faults.lock() = [(); 2].map(|()| self.random.choice(FAULTS).filter(|_| self.random.bool()))
             }
@@ -194,7 +241,7 @@ impl History {
                 let leaf = self.random.choice((0..branch.entries.len()).filter(closes).collect::<Vec<_>>()).unwrap();
                 branch.entries.truncate(leaf + 1);
                 // Left without an event, so that the check at commit is all that guards against it.
-                (branch.witness, self.tokens) = (None, WINDOW);
+                (branch.witness, self.tokens, self.rewound) = (None, WINDOW, true);
             }
             9 => {
                 let focus = self.random.bool().then(|| "tests".into());
@@ -207,6 +254,15 @@ impl History {
                     self.excused.extend(marks.iter());
                 }
             }
+            11 => {
+                self.restart().await;
+                pi.branch.lock().filter =
+                    self.random.choice([Filter::Everywhere, Filter::CloudOnly, Filter::Off]).unwrap();
+            }
+            12 => *pi.trouble.lock() = self.random.bool().then(|| self.random.fork()),
+            13 => self.recall().await,
+            14 => self.recover().await,
+            15 => drop(pi.background.lock().spawn(pi.clone().linger(Duration::from_secs(self.random.u64(1..200))))),
             _ => self.turn().await,
         }
         self.check_checkpoint();
@@ -219,9 +275,12 @@ impl History {
 fn simulate(seed: u64) -> Vec<String> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async {
-        let (excused, checked_compaction) = Default::default();
+        let (excused, checked_compaction, rewound) = Default::default();
         let random = fastrand::Rng::with_seed(seed);
-        let mut history = History { pi: Pi::new(), random, next_mark: 0, tokens: 0, excused, checked_compaction };
+        let mut history =
+            History { pi: Pi::new(), random, next_mark: 0, tokens: 0, excused, checked_compaction, rewound };
+        history.pi.branch.lock().filter =
+            history.random.choice([Filter::Everywhere, Filter::CloudOnly, Filter::Off]).unwrap();
         history.prompt(RULE).await;
         for _ in 0..STEPS {
             history.step().await;

@@ -1,21 +1,22 @@
 //! A provider in memory. Like the fake backend, it records what each item absorbed, and it fails on demand.
 
-use forefold::remote::failure::{Code, Failure};
-use forefold::remote::http::{Response, Transport};
-use forefold_abi::asks::{Carried, Endpoint};
+use forefold_abi::asks::Carried;
 use forefold_abi::events::ProviderError;
-use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
+use forefold_engine::compact::ports::Response;
+use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 pub const WINDOW: u64 = 12_000;
-pub const SECRET: &str = "hunter2secret";
+pub const SECRET: &str = "hunter2";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     Status(u16),
     Limited,
+    OutOfQuota,
     Drop,
     Stall,
     Slow,
@@ -25,9 +26,23 @@ pub enum Fault {
     TooLong,
 }
 
-pub const FAULTS: [Fault; 12] = {
+pub const FAULTS: [Fault; 13] = {
     use Fault::*;
-    [Status(503), Status(400), Status(404), Status(413), Limited, Drop, Stall, Slow, NoItem, TwoItems, CutOff, TooLong]
+    [
+        Status(503),
+        Status(400),
+        Status(404),
+        Status(413),
+        Limited,
+        OutOfQuota,
+        Drop,
+        Stall,
+        Slow,
+        NoItem,
+        TwoItems,
+        CutOff,
+        TooLong,
+    ]
 };
 
 #[derive(Default)]
@@ -36,12 +51,22 @@ pub struct Provider {
     pub faults: Mutex<[Option<Fault>; 2]>,
     /// Each item's owner and marks. A revoked item has no owner.
     pub items: Mutex<Vec<(String, Vec<u32>)>>,
+    /// A compaction has been refused for its size, so later ones may rightly be split.
+    pub refused_a_size: AtomicBool,
+}
+
+/// Who sends a request, and whether the filter hides the secret from that provider.
+#[derive(Clone)]
+pub struct Sender {
+    pub owner: String,
+    pub filtered: bool,
 }
 
 pub struct Reading {
     pub tokens: u64,
     pub known: Vec<u32>,
     pub plain: Vec<u32>,
+    pub saw_secret: bool,
 }
 
 pub fn marks(text: &str) -> Vec<u32> {
@@ -53,9 +78,10 @@ fn refusal(status: u16, code: &str) -> ProviderError {
 }
 
 impl Provider {
-    pub fn read(&self, input: &[Value], reader: &str) -> Result<Reading, ProviderError> {
+    pub fn read(&self, input: &[Value], sender: &Sender) -> Result<Reading, ProviderError> {
         let text = serde_json::to_string(input).unwrap();
-        assert!(!text.contains(SECRET), "promise 4: hidden text reached the provider");
+        let saw_secret = text.contains(SECRET);
+        assert!(!(saw_secret && sender.filtered), "promise 4: hidden text reached the provider");
         let plain = marks(&text);
         let (mut known, mut open) = (plain.clone(), 0);
         for item in input {
@@ -63,7 +89,7 @@ impl Provider {
             assert!(open >= 0, "promise 3: a result has no call");
             if let Some(id) = item["id"].as_str() {
                 let (owner, marks) = &self.items.lock()[id[4..].parse::<usize>().unwrap()];
-                if owner != reader {
+                if *owner != sender.owner {
                     return Err(refusal(400, "invalid_encrypted_content"));
                 }
                 known.extend(marks);
@@ -73,16 +99,23 @@ impl Provider {
         if tokens > WINDOW {
             Err(refusal(400, "context_length_exceeded"))
         } else {
-            Ok(Reading { tokens, known, plain })
+            Ok(Reading { tokens, known, plain, saw_secret })
         }
     }
 
-    async fn admit(&self, input: &[Value], reader: &str, fault: Option<Fault>) -> Result<Reading, ProviderError> {
-        let reading = self.read(input, reader)?;
+    async fn admit(&self, input: &[Value], sender: &Sender, fault: Option<Fault>) -> Result<Reading, ProviderError> {
+        let reading = self.read(input, sender);
+        let too_long = reading.as_ref().is_err_and(|error| error.body.contains("context_length"));
+        self.refused_a_size.fetch_or(too_long || matches!(fault, Some(Fault::TooLong | Fault::Status(413))), Relaxed);
+        let reading = reading?;
         tokio::time::sleep(Duration::from_secs(if fault == Some(Fault::Slow) { 280 } else { 15 })).await;
         match fault {
             Some(Fault::Status(status)) => Err(refusal(status, "no")),
             Some(Fault::TooLong) => Err(refusal(400, "context_length_exceeded")),
+            Some(Fault::OutOfQuota) => {
+                let body = json!({ "error": { "type": "usage_limit_reached", "resets_at": 600_000 } }).to_string();
+                Err(ProviderError { body, ..refusal(429, "") })
+            }
             Some(Fault::Limited) => {
                 Err(ProviderError { headers: [("retry-after".into(), "90".into())].into(), ..refusal(429, "") })
             }
@@ -90,16 +123,17 @@ impl Provider {
         }
     }
 
-    pub async fn summarise(&self, input: &[Value], reader: &str) -> Carried {
+    pub async fn summarise(&self, input: &[Value], sender: &Sender) -> Carried {
         let fault = self.faults.lock()[1];
-        let mut plain = match (self.admit(input, reader, fault).await, fault) {
+        let Reading { mut plain, saw_secret, .. } = match (self.admit(input, sender, fault).await, fault) {
             (Err(error), _) => return Carried { error: Some(error), ..Carried::default() },
             (_, Some(Fault::Stall)) => return Carried { timed_out: true, ..Carried::default() },
             (_, Some(Fault::Drop)) => return Carried { error: Some(ProviderError::default()), ..Carried::default() },
-            (Ok(reading), _) => reading.plain,
+            (Ok(reading), _) => reading,
         };
         plain.truncate(if fault == Some(Fault::CutOff) { plain.len() / 2 } else { usize::MAX });
         let text: String = plain.iter().map(|mark| format!("§{mark}§ ")).chain(["Nothing else. ".repeat(50)]).collect();
+        let text = if saw_secret { format!("{text}\nThe key is {SECRET}.") } else { text };
         let text = if fault == Some(Fault::NoItem) { "I cannot do that." } else { &text };
         let stop = if fault == Some(Fault::CutOff) { "length" } else { "stop" };
         Carried {
@@ -126,21 +160,14 @@ impl Provider {
         };
         events.iter().map(|event| format!("data: {event}\n\n")).collect()
     }
-}
 
-impl Transport for Provider {
-    fn post(&self, endpoint: Endpoint, json: Vec<u8>) -> BoxFuture<'_, Result<Response, Failure>> {
+    pub async fn respond(&self, input: &[Value], sender: &Sender) -> Response {
         let fault = self.faults.lock()[0];
-        let respond = async move {
-            let payload: Value = serde_json::from_slice(&json).map_err(|_| Code::PayloadRejected)?;
-            let reader = &endpoint.headers["reader"];
-            let (status, headers, text) = match self.admit(payload["input"].as_array().unwrap(), reader, fault).await {
-                Ok(reading) => (200, Default::default(), self.events(reading, reader, fault)),
-                Err(error) => (error.status.unwrap(), error.headers, error.body),
-            };
-            let silence = stream::pending().take(usize::from(fault == Some(Fault::Stall)));
-            Ok(Response { status, headers, body: stream::iter([Ok(text.into())]).chain(silence).boxed() })
+        let (status, headers, text) = match self.admit(input, sender, fault).await {
+            Ok(reading) => (200, Default::default(), self.events(reading, &sender.owner, fault)),
+            Err(error) => (error.status.unwrap(), error.headers, error.body),
         };
-        respond.boxed()
+        let silence = stream::pending().take(usize::from(fault == Some(Fault::Stall)));
+        Response { status, headers, body: stream::iter([Ok(text.into())]).chain(silence).boxed() }
     }
 }

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use forefold::remote::stream;
+use forefold_engine::wire::stream;
 use futures_util::{FutureExt, StreamExt};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
@@ -10,7 +10,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         let chunks: Vec<_> = data.chunks(size).map(|chunk| Ok(chunk.to_vec().into())).collect();
         let reading = stream::responses(futures_util::stream::iter(chunks).boxed(), 0, |_| {});
         let output = reading.boxed_local().now_or_never()?;
-        Some(output.and_then(|output| stream::only_opaque_item(&output)).ok())
+        Some(output.and_then(|output| stream::only_opaque_item(&output.into_inner())).ok())
     };
     if let (Some(whole), Some(split)) = (inspect(usize::MAX), inspect(1 + data.len() % 61)) {
         assert_eq!(whole, split);

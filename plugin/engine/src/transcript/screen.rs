@@ -3,8 +3,8 @@
 
 use super::message::Message;
 use super::sent::Sent;
-use crate::wire::{Answer, witness::Witness};
-use serde_json::Value;
+use crate::reasons::Failure;
+use crate::wire::Answer;
 use std::ops::Deref;
 
 /// Holds no text that a filter hides from the current provider.
@@ -15,8 +15,7 @@ pub struct Screened<T = String>(T);
 
 /// A value that cannot hold text, and so needs no screening.
 pub trait Textless: Copy {}
-impl Textless for usize {}
-impl Textless for bool {}
+impl Textless for u64 {}
 
 /// Something that an earlier checkpoint hands on. It was screened for another request, perhaps to another provider.
 pub trait Carried {
@@ -52,19 +51,9 @@ impl Screen {
 }
 
 impl Screened {
-    pub fn literal(text: &'static str) -> Self {
-        Self(text.into())
-    }
-
     /// What the user typed for the provider to read, as after `/compact`. No filter sees that under Pi alone either.
     pub fn addressed_to_provider(typed: String) -> Self {
         Self(typed)
-    }
-}
-
-impl<'a> Screened<&'a [Value]> {
-    pub fn conversation_of(witness: &'a Witness) -> Self {
-        Self(&witness.items)
     }
 }
 
@@ -98,15 +87,9 @@ impl<T> Screened<T> {
     }
 }
 
-impl<T> Screened<Option<T>> {
-    pub fn transpose(self) -> Option<Screened<T>> {
+impl<T> Screened<Result<T, Failure>> {
+    pub fn transpose(self) -> Result<Screened<T>, Failure> {
         self.0.map(Screened)
-    }
-}
-
-impl<T> Screened<Vec<T>> {
-    pub fn each(self) -> impl DoubleEndedIterator<Item = Screened<T>> {
-        self.0.into_iter().map(Screened)
     }
 }
 

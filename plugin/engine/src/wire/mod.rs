@@ -1,7 +1,11 @@
-//! Providers' payloads, streams and errors.
+//! Providers' payloads and streams.
 
 pub mod items;
+pub mod stream;
 pub mod witness;
+
+use forefold_abi::asks::Carried;
+use serde_json::Value;
 
 /// What the provider itself has just sent. Only this layer's readers make one.
 #[derive(Debug, PartialEq)]
@@ -11,4 +15,9 @@ impl<T> Answer<T> {
     pub fn into_inner(self) -> T {
         self.0
     }
+}
+
+/// The reply to a request that the host carried, as a Pi message.
+pub fn carried_reply(carried: Carried) -> Answer<Value> {
+    Answer(carried.message)
 }

@@ -1,0 +1,149 @@
+//! Runs one route over the witness: whole if it fits, otherwise in pieces that each absorb the one before.
+
+use super::operation::{Item, Operation, Piece};
+use super::ports::Progress;
+use super::routes;
+use crate::reasons::{Advice, Code, Failure};
+use crate::route::Route;
+use crate::wire::items::{self, Kind};
+use crate::wire::witness::Witness;
+use serde_json::Value;
+use std::time::Duration;
+
+pub const MAX_ATTEMPTS: u32 = 8;
+/// Above this, images are the likely reason for a refusal.
+const HEAVY_BYTES: usize = 4 * 1024 * 1024;
+const FIRST_RETRY: Duration = Duration::from_millis(200);
+/// A longer `Retry-After` ends the operation, and the back-off honours it instead.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const MIN_PIECE_TOKENS: u64 = 500;
+const MIN_TEXT_BYTES: usize = 200;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// How many of the witness's items to compact.
+    pub end: usize,
+    /// The most estimated tokens of conversation in one request. `None` tries it whole.
+    pub size: Option<u64>,
+    /// The size to fall back to after a refusal.
+    pub safe_size: u64,
+    pub drop_images: bool,
+    pub attempts: u32,
+}
+
+impl Limits {
+    /// Makes the next request smaller than a refused one, which had these items of a witness of this many bytes.
+    pub fn shrink<'a>(&mut self, refused: impl Iterator<Item = &'a Value> + Clone, bytes: usize, refusal: Failure) {
+        let conversation = refused.filter(|item| items::is_conversation(item));
+        let heavy = refusal.is_by_bytes() || bytes > HEAVY_BYTES;
+        if !self.drop_images && heavy && conversation.clone().any(items::has_images) {
+            self.drop_images = true;
+        } else {
+            self.size = Some((items::weigh_all(conversation) * 3 / 5).min(self.safe_size));
+        }
+    }
+}
+
+pub struct Folded {
+    pub piece: Piece,
+    /// The size that fitted, if a larger one was refused.
+    pub size: Option<u64>,
+    pub shortened: bool,
+}
+
+/// Where each remaining piece would end.
+fn piece_ends(items: &[Value], start: usize, size: u64) -> Vec<usize> {
+    let (mut ends, mut from, mut filled) = (Vec::new(), start, 0);
+    for end in items::group_ends(items).into_iter().filter(|end| *end > start) {
+        let weight = items::weigh_all(items[from..end].iter().filter(|item| items::is_conversation(item)));
+        if filled > 0 && filled + weight > size {
+            ends.push(from);
+            filled = 0;
+        }
+        (from, filled) = (end, filled + weight);
+    }
+    ends.push(items.len());
+    ends
+}
+
+/// One piece's items, made to fit. True if text had to go.
+fn reduce(operation: &Operation, range: std::ops::Range<usize>, limits: &Limits) -> (Vec<Item>, bool) {
+    let (mut max_text, mut drop_images) = (usize::MAX, limits.drop_images);
+    loop {
+        let reduced = |at: usize| {
+            let original = &operation.witness.items[at];
+            if !items::is_conversation(original) || (max_text == usize::MAX && !drop_images) {
+                return Item::Witnessed(at);
+            }
+            let mut item = original.clone();
+            items::remove_images(&mut item);
+            items::shorten(&mut item, max_text);
+            if item == *original { Item::Witnessed(at) } else { Item::New(item) }
+        };
+        let piece: Vec<_> = range.clone().map(reduced).collect();
+        let values = piece.iter().map(|item| operation.value(item)).filter(|item| items::is_conversation(item));
+        match limits.size {
+            Some(size) if items::weigh_all(values) > size && max_text > MIN_TEXT_BYTES => {
+                (max_text, drop_images) = ((max_text / 4 * 3).min(size as usize * 3), true);
+            }
+            _ => return (piece, max_text != usize::MAX),
+        }
+    }
+}
+
+/// The prompt and tools, then what the earlier pieces came to, then this piece.
+fn assemble(witness: &Witness, start: usize, carry: &[Value], piece: Vec<Item>) -> Vec<Item> {
+    let head = witness.items.iter().take(start).take_while(|item| items::kind(item) == Kind::Pinned).count();
+    let later_pinned = (head..start).filter(|at| items::kind(&witness.items[*at]) == Kind::Pinned);
+    let carry = carry.iter().cloned().map(Item::New);
+    (0..head).map(Item::Witnessed).chain(carry).chain(later_pinned.map(Item::Witnessed)).chain(piece).collect()
+}
+
+/// Succeeds only once every item has been absorbed.
+pub async fn fold(
+    operation: &Operation<'_>,
+    route: Route,
+    mut limits: Limits,
+    retries: u32,
+) -> Result<Folded, Failure> {
+    let witness = operation.witness;
+    let (mut start, mut carry, mut shortened, mut retried) = (0, Vec::new(), false, 0);
+    let mut last_failure = Failure::from(Code::RemoteAttemptBudgetExhausted);
+    for attempts_left in (1..=limits.attempts as usize).rev() {
+        let ends = piece_ends(&witness.items[..limits.end], start, limits.size.unwrap_or(u64::MAX));
+        if limits.size.is_some_and(|size| size < MIN_PIECE_TOKENS) {
+            return Err(Code::SegmentationUnsupported.into());
+        } else if ends.len() > attempts_left {
+            return Err(Code::RemoteAttemptBudgetExhausted.into());
+        }
+        let (piece, lost_text) = reduce(operation, start..ends[0], &limits);
+        let request = assemble(witness, start, &carry, piece);
+        operation.observer.note(Progress::Requesting);
+        last_failure = match routes::compact(route, operation, &request).await {
+            Ok(piece) => {
+                operation.observer.note(Progress::Folded);
+                shortened |= lost_text;
+                if ends.len() == 1 {
+                    return Ok(Folded { piece, size: limits.size, shortened });
+                }
+                (start, carry) = (ends[0], routes::carry(operation, piece).await?);
+                continue;
+            }
+            Err(failure) => failure,
+        };
+        if let Some(pause) = last_failure.retry_after.take_if(|pause| *pause <= LONGEST_PAUSE) {
+            tokio::time::sleep(pause).await;
+        }
+        match last_failure.advice {
+            Advice::Shrink => {
+                limits.shrink(request.iter().map(|item| operation.value(item)), witness.bytes, last_failure)
+            }
+            Advice::Retry if retried < retries && last_failure.retry_after.is_none() => {
+                tokio::time::sleep(FIRST_RETRY * (1 << retried)).await;
+                retried += 1;
+            }
+            _ => break,
+        }
+    }
+    Err(last_failure)
+}

@@ -1,0 +1,170 @@
+//! The only maker of what is committed.
+
+use super::merge::Merged;
+use super::order::{MIN_GAIN, Order, Terms};
+use super::source::Source;
+use crate::checkpoint::{Checkpoint, Stats};
+use crate::reasons::{Code, Failure};
+use crate::transcript::branch;
+use crate::wire::items;
+use forefold_abi::entries::{BYTES_PER_TOKEN, Outline};
+use forefold_abi::events::{Compaction, Usage};
+
+/// A checkpoint that is whole, screened and worth committing.
+#[derive(Clone, Debug)]
+pub struct Prepared {
+    checkpoint: Checkpoint,
+    summary: String,
+    /// `None` keeps all that followed the witness.
+    first_kept: Option<String>,
+    /// Real tokens of the prompt, the tools and the checkpoint itself.
+    floor: u64,
+    /// Real tokens of the witness that stay verbatim.
+    kept: u64,
+    failure: Option<Failure>,
+    notices: Vec<String>,
+}
+
+/// How things stand when a result is to be committed.
+#[derive(Default)]
+pub struct Offer<'a> {
+    /// The entries since its witness.
+    pub tail: &'a [Outline],
+    /// Real tokens of those entries, and of the whole context.
+    pub tail_tokens: u64,
+    pub tokens: u64,
+    pub usage: Usage,
+    pub took_ms: u64,
+    pub waited_ms: u64,
+    pub requests: u32,
+}
+
+fn frees_enough(freed: u64, before: u64) -> bool {
+    freed as f64 >= before as f64 * MIN_GAIN
+}
+
+pub fn validate(
+    merged: Merged,
+    source: &Source,
+    cut: usize,
+    order: &Order,
+    terms: &Terms,
+) -> Result<Prepared, Failure> {
+    let Merged { draft, failure, notices } = merged;
+    let mut checkpoint = Checkpoint::from(draft);
+    let summary = checkpoint.summary(terms.budget());
+    let own = checkpoint.opaque.last().filter(|opaque| opaque.is_for(&source.reader));
+    let summary_sent = if own.is_some_and(|opaque| opaque.complete) { 0 } else { summary.len() as u64 };
+    let replacement = own.map_or(0, |opaque| items::weigh_all(opaque.history())) + summary_sent / BYTES_PER_TOKEN;
+    let (overhead, kept) = (source.witness.overhead(), branch::weigh(&source.context.slots[cut..]));
+    let freed = source.weight().saturating_sub(kept + replacement);
+    // Rescuing a file is what the user asked for, however little it frees.
+    let is_rescue = order.is_offline() && order.end.is_some();
+    if !is_rescue && !frees_enough(freed, overhead + source.weight()) {
+        return Err(Code::NothingToFree.into());
+    }
+    checkpoint.stats.freed_tokens = terms.real(freed);
+    let first_kept = source.context.slots.get(cut).map(|slot| slot.entry.id.to_string()).or(order.end.clone());
+    let (floor, kept) = (terms.real(overhead + replacement), terms.real(kept));
+    Ok(Prepared { checkpoint, summary, first_kept, floor, kept, failure, notices })
+}
+
+impl Prepared {
+    pub fn id(&self) -> &str {
+        &self.checkpoint.id
+    }
+
+    pub fn freed(&self) -> u64 {
+        self.checkpoint.stats.freed_tokens
+    }
+
+    pub fn floor(&self) -> u64 {
+        self.floor
+    }
+
+    /// Why the best rung failed, if a lower one was used.
+    pub fn failure(&self) -> Option<Failure> {
+        self.failure
+    }
+
+    /// To be said once it is committed.
+    pub fn notices(&self) -> &[String] {
+        &self.notices
+    }
+
+    /// Usage may be stale or inflated, so this is judged on the parts that were measured.
+    pub fn still_helps(&self, tail_tokens: u64) -> bool {
+        frees_enough(self.freed(), self.freed() + self.floor + tail_tokens)
+    }
+
+    pub fn compaction(
+        &self,
+        Offer { tail, tail_tokens, tokens, usage, took_ms, waited_ms, requests }: Offer,
+    ) -> Compaction {
+        let mut checkpoint = self.checkpoint.clone();
+        checkpoint.stats = Stats { took_ms, waited_ms, requests, ..checkpoint.stats };
+        let remaining = self.floor + self.kept + tail_tokens;
+        let reply = tail.iter().find(|entry| entry.is_message() || entry.kind == "context_edit");
+        Compaction {
+            summary: self.summary.clone(),
+            first_kept_entry_id: self.first_kept.clone().or(reply.map(|entry| entry.id.to_string())),
+            tokens_before: tokens.max(self.freed() + remaining),
+            tokens_after: tokens.saturating_sub(self.freed()).max(remaining),
+            details: serde_json::json!(checkpoint),
+            usage: Some(usage).filter(|usage| *usage != Usage::default()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::examples::{Arrange, Example, text};
+    use super::super::order::Basis;
+    use super::super::{ladder::Gains, merge::merge, source::Account};
+    use super::*;
+
+    fn prepare(arrange: Arrange, summary_tokens: usize, cut: usize) -> Result<Prepared, Failure> {
+        let (source, order, terms) = Example::arranged(arrange);
+        let gains = Gains { summary: Some(text(&"word".repeat(summary_tokens))), ..Gains::default() };
+        validate(merge(&source, Account::default(), gains, &terms)?, &source, cut, &order, &terms)
+    }
+
+    impl Prepared {
+        /// Frees about 9,500 tokens, and leaves about 600.
+        pub fn example() -> Self {
+            prepare(|_| {}, 500, 21).unwrap()
+        }
+    }
+
+    #[test]
+    fn only_a_result_that_frees_enough_is_prepared() {
+        let rescue = |it: &mut Example| (it.order.basis, it.order.end) = (Basis::Offline, Some("end".into()));
+        // What is arranged, the summary's tokens and the cut; then the thousands freed and the first kept entry.
+        let cases: [(Arrange, _, _, _); 7] = [
+            (|_| {}, 500, 21, Ok((9, None))),
+            (|_| {}, 500, 17, Ok((7, Some("17")))),
+            (|it| it.terms.density = 2.0, 500, 21, Ok((19, None))),
+            (|_| {}, 9500, 21, Err(Code::NothingToFree)),
+            (|_| {}, 500, 3, Err(Code::NothingToFree)),
+            (|it| it.system_prompt(400_000), 500, 21, Err(Code::NothingToFree)),
+            (rescue, 20_000, 21, Ok((0, Some("end")))),
+        ];
+        for (arrange, summary_tokens, cut, expected) in cases {
+            let prepared = prepare(arrange, summary_tokens, cut).map_err(|failure| failure.code);
+            let outcome = prepared.as_ref().map(|it| (it.freed() / 1000, it.first_kept.as_deref()));
+            assert_eq!(outcome.map_err(|code| *code), expected, "{summary_tokens} tokens, cut at {cut}");
+        }
+    }
+
+    #[test]
+    fn the_tail_begins_with_the_reply_and_may_outgrow_the_result() {
+        let prepared = Prepared::example();
+        let tail =
+            ["usage", "assistant"].map(|kind| Outline { id: kind.into(), kind: kind.into(), ..Outline::default() });
+        let compaction =
+            prepared.compaction(Offer { tail: &tail, tail_tokens: 1000, tokens: 20_000, ..Offer::default() });
+        assert_eq!(compaction.first_kept_entry_id.as_deref(), Some("assistant"));
+        assert_eq!((compaction.tokens_before, compaction.tokens_after), (20_000, 20_000 - prepared.freed()));
+        assert_eq!([50_000, 100_000].map(|tail| prepared.still_helps(tail)), [true, false]);
+    }
+}

@@ -1,0 +1,68 @@
+//! The decisions that the host asks for: a compaction, or a way on from a refused turn.
+
+use super::situation::Compactor;
+use super::{Decision, Demand, Effect, Schedule};
+use crate::compact::order::Need;
+use crate::reasons::{Advice, Failure, Trigger};
+use forefold_abi::events::{Mode, Note, Reason};
+
+/// Each retry has made the request smaller or plainer. After this many, the cause is something else.
+const MAX_RETRIED_TURNS: u32 = 4;
+const ITEM_REFUSED: &str =
+    "the provider refused the stored checkpoint, so the session goes on from its readable summary.";
+
+impl Schedule {
+    pub(super) fn demanded(&mut self, demand: Demand) -> Decision {
+        if self.situation.compactor() != Compactor::Forefold {
+            return Decision::LeaveToHost;
+        }
+        // Only a cancel stops the rival's hook. Commits between turns, and retries, do not pass through it.
+        if self.situation.is_contested() && demand.reason != Reason::Boundary && self.retried_turns == 0 {
+            return Decision::Cancel;
+        }
+        self.check_model();
+        if demand.has_focus {
+            self.discard();
+        }
+        if let Some(compaction) = self.offer(&demand) {
+            return Decision::Commit(compaction.into());
+        }
+        let (marks, tokens) = (self.marks(), self.meter.tokens_given(demand.hosts_estimate));
+        let trigger = match demand.reason {
+            Reason::Manual => Trigger::Manual,
+            Reason::Overflow => Trigger::Overflow,
+            Reason::Threshold if tokens > marks.limit => Trigger::Threshold,
+            Reason::Threshold | Reason::Boundary => {
+                self.effects
+                    .extend((demand.reason == Reason::Threshold && tokens >= marks.prepare).then_some(Effect::Prepare));
+                return Decision::Cancel;
+            }
+        };
+        let need = match trigger {
+            _ if self.retried_turns > 1 => Need::MustShedTail,
+            Trigger::Manual if tokens <= marks.limit && self.situation.mode != Mode::Offline => Need::Optional,
+            _ => Need::MustFit,
+        };
+        self.running().map_or(Decision::Run { trigger, need }, Decision::Wait)
+    }
+
+    pub(super) fn awaited(&mut self, demand: Demand) -> Decision {
+        self.offer(&demand).map_or(Decision::Cancel, |compaction| Decision::Commit(compaction.into()))
+    }
+
+    pub(super) fn turn_refused(&mut self, failure: Failure, item: Option<String>, now: u64) -> Decision {
+        self.retried_turns += 1;
+        let may_compact = self.situation.threshold.automatic && self.situation.compactor() == Compactor::Forefold;
+        let refused = match (failure.advice, self.retried_turns) {
+            (_, retried) if retried > MAX_RETRIED_TURNS => return Decision::Nothing,
+            (Advice::Shrink, _) if may_compact => return Decision::RetryCompacted,
+            // The item gets another chance without the reasoning.
+            (Advice::DropReasoning, 1) => None,
+            (Advice::DropReasoning | Advice::DropItem, retried) if item.is_some() || retried == 1 => item,
+            _ => return Decision::Nothing,
+        };
+        self.effects.extend(refused.as_ref().map(|_| Effect::Warn(ITEM_REFUSED.into())));
+        self.discard();
+        Decision::RetryWithout(Note { refused, reasoning_before: now })
+    }
+}

@@ -1,0 +1,194 @@
+//! Scripts of observations, each with the decisions that it must get. The model's marks are 20,000, 40,000 and 83,616.
+
+use super::*;
+use crate::compact::{Prepared, ports::Progress};
+use crate::reasons::{Advice, Code};
+use crate::settings::HostSettings;
+use forefold_abi::entries::Size;
+use forefold_abi::events::{Boundary, Facts, Mode, Model, Reason};
+use std::sync::Arc;
+use std::time::Duration;
+
+#[derive(Clone, Copy)]
+enum Step {
+    /// A reply that measures the context.
+    Reply(u64),
+    Between,
+    Ask(Reason),
+    /// The host's `prepare` event, with the order that follows if one is wanted.
+    Start,
+    Finish,
+    Fail(Failure),
+    Note(Progress),
+    /// The host appends the last result that it was offered.
+    Append,
+    /// Someone else's compaction appears.
+    Foreign,
+    Overtake,
+    Abort,
+    Settle,
+    Move,
+    Account(&'static str),
+    Seconds(u64),
+    Refused(Advice, Option<&'static str>),
+    /// Says which routes are open.
+    Routes,
+}
+use Step::*;
+
+#[derive(Default)]
+struct Script {
+    schedule: Schedule,
+    facts: Facts,
+    offered: String,
+}
+
+impl Script {
+    fn on(&mut self, observation: Observation) -> Decision {
+        self.schedule.on(observation, self.facts.now)
+    }
+
+    fn situate(&mut self) -> Decision {
+        let host = HostSettings::read(&self.facts.settings, &self.facts.env, &self.facts.model);
+        self.on(Observation::Situation(Situation::new(&self.facts, Arc::default(), &host).into()))
+    }
+
+    fn compacted(&mut self, checkpoint_id: Option<String>) -> Decision {
+        self.facts.compaction = Some(Boundary { entry_id: format!("{checkpoint_id:?}"), checkpoint_id, opaque: false });
+        self.situate()
+    }
+
+    fn step(&mut self, step: Step) -> Option<String> {
+        let job = self.schedule.job_leaf().map(|(job, _)| job).unwrap_or_default();
+        let decision = match step {
+            Reply(total) => {
+                let reply = Some(protocol::Reply { total, output: 0 });
+                self.on(Observation::Message { size: Size::default(), unreported: 0, reply });
+                return None;
+            }
+            Between => self.on(Observation::Lull(Lull::MidRun)),
+            Ask(reason) => {
+                let tail = Some(Tail { job, entries: Vec::new() });
+                self.on(Observation::Demanded(Demand {
+                    reason,
+                    has_focus: false,
+                    hosts_estimate: None,
+                    tail,
+                    waited_ms: 0,
+                }))
+            }
+            Start => match self.on(Observation::PrepareAsked) {
+                Decision::Run { trigger, .. } => self.on(Observation::Ordered { trigger, leaf: String::new() }),
+                _ => return Some("held".into()),
+            },
+            Finish => self.on(Observation::Finished(job, Ok(Prepared::example().into()))),
+            Fail(failure) => {
+                self.on(Observation::Progress(job, Progress::Failed(Route::CompactionTrigger, failure)));
+                self.on(Observation::Finished(job, Err(failure)))
+            }
+            Note(progress) => self.on(Observation::Progress(job, progress)),
+            Append => self.compacted(Some(self.offered.clone())),
+            Foreign => self.compacted(None),
+            Overtake => self.on(Observation::Overtaken(job)),
+            Abort => self.on(Observation::RunEnded { aborted: true }),
+            Settle => self.on(Observation::RunEnded { aborted: false }),
+            Move => self.on(Observation::Moved),
+            Account(key) => {
+                self.on(Observation::Sender { reader: Reader::new(&self.facts.model, Some(key)), took_ms: 0 })
+            }
+            Seconds(seconds) => {
+                self.facts.now += 1000 * seconds;
+                self.situate()
+            }
+            Refused(advice, item) => {
+                self.on(Observation::TurnRefused { failure: DOWN.with(advice), item: item.map(Into::into) })
+            }
+            Routes => {
+                let name = |rung: &Rung| format!("{}{}", rung.route, rung.piece.map_or("", |_| "/pieces"));
+                return Some(self.schedule.rungs(Trigger::Ahead).0.iter().map(name).collect::<Vec<_>>().join("+"));
+            }
+        };
+        Some(match decision {
+            Decision::Nothing => return None,
+            Decision::Commit(compaction) => {
+                self.offered = compaction.details["id"].as_str().unwrap().into();
+                "Commit".into()
+            }
+            Decision::Run { need, .. } => format!("Run/{need:?}"),
+            Decision::RetryWithout(note) => format!("Without/{}", note.refused.unwrap_or("reasoning".into())),
+            other => format!("{other:?}").split([' ', '(']).next().unwrap().into(),
+        })
+    }
+}
+
+/// Each decision, and each bill.
+fn run(steps: &[Step]) -> String {
+    let model =
+        Model { api: "openai-codex-responses".into(), context_window: 100_000, max_tokens: 60_000, ..Model::default() };
+    let mut script = Script { facts: Facts { model, mode: Mode::Rpc, ..Facts::default() }, ..Script::default() };
+    script.situate();
+    let mut said = Vec::new();
+    for step in steps {
+        said.extend(script.step(*step));
+        let effects = script.schedule.take_effects();
+        said.extend(effects.iter().filter(|effect| matches!(effect, Effect::Bill(..))).map(|_| "bill".into()));
+    }
+    said.join(" ")
+}
+
+const DOWN: Failure =
+    Failure { code: Code::RemoteHttpError, status: Some(503), advice: Advice::Retry, retry_after: None };
+const QUOTA: Failure = Failure { advice: Advice::OutOfQuota, retry_after: Some(Duration::from_secs(600_000)), ..DOWN };
+
+#[test]
+fn a_job_is_prepared_committed_awaited_or_discarded() {
+    let spend = Note(Progress::Spent(Usage { input: 1, ..Usage::default() }));
+    let cases: [(&[Step], &str); 12] = [
+        (&[Reply(19_000), Between, Reply(21_000), Between, Reply(41_000), Between], "Prepare AskChain"),
+        (&[Reply(21_000), Start, Start, Ask(Reason::Boundary)], "Begin held Cancel"),
+        (
+            &[Reply(41_000), Start, spend, Finish, Ask(Reason::Boundary), Append, Ask(Reason::Boundary)],
+            "Begin Commit Cancel",
+        ),
+        (&[Reply(41_000), Start, spend, Finish, Ask(Reason::Boundary), Foreign], "Begin Commit bill"),
+        (&[Reply(83_000), Start, Ask(Reason::Threshold), Reply(84_000), Ask(Reason::Threshold)], "Begin Cancel Wait"),
+        (&[Reply(30_000), Ask(Reason::Manual), Ask(Reason::Overflow)], "Run/Optional Run/MustFit"),
+        (&[Reply(30_000), Start, spend, Abort, Finish, Ask(Reason::Boundary)], "Begin bill Cancel"),
+        (&[Reply(30_000), Start, Finish, Abort, Ask(Reason::Manual)], "Begin Commit"),
+        (&[Reply(30_000), Start, Move, spend], "Begin bill"),
+        (&[Start, Overtake, Start, Overtake, Start, Overtake, Start, Foreign, Start], "Begin Begin Begin held Begin"),
+        (&[Refused(Advice::DropReasoning, Some("item")); 2], "Without/reasoning Without/item"),
+        (
+            &[Refused(Advice::Retry, Some("item")), Refused(Advice::Shrink, None), Ask(Reason::Overflow)],
+            "RetryCompacted Run/MustShedTail",
+        ),
+    ];
+    for (steps, expected) in cases {
+        assert_eq!(run(steps), expected);
+    }
+}
+
+#[test]
+fn each_pause_belongs_to_its_cause_and_ends_with_it() {
+    const ALL: &str = "compaction_trigger+summary";
+    let fitted = Note(Progress::Fitted(Route::CompactionTrigger, 9000));
+    let cases: [(&[Step], &str); 13] = [
+        (&[Fail(DOWN)], "summary"),
+        (&[Fail(DOWN), Seconds(31)], ALL),
+        (&[Fail(DOWN), Foreign], ALL),
+        (&[Fail(DOWN), Move], ALL),
+        (&[Fail(DOWN.with(Advice::Unsupported)), Move, Seconds(9000)], "summary"),
+        (&[Fail(QUOTA), Reply(31_000), Seconds(9000), Foreign, Move], ""),
+        (&[Fail(QUOTA), Account("another")], ALL),
+        (&[Fail(QUOTA), Account("another"), Account("first")], ""),
+        (&[Fail(QUOTA), Settle], ""),
+        (&[Fail(QUOTA), Settle, Reply(31_000)], ALL),
+        (&[Fail(QUOTA), Seconds(301), Reply(31_000)], ALL),
+        (&[fitted], "compaction_trigger/pieces+summary"),
+        (&[fitted, Seconds(3601)], ALL),
+    ];
+    for (number, (steps, expected)) in cases.into_iter().enumerate() {
+        let steps = [&[Account("first"), Reply(30_000), Start], steps, &[Routes]].concat();
+        assert_eq!(run(&steps), format!("Begin {expected}"), "case {number}");
+    }
+}

@@ -78,7 +78,7 @@ impl SessionFile {
         let mut line = vec![0; place.length];
         (&self.file).seek(SeekFrom::Start(place.offset))?;
         (&self.file).read_exact(&mut line)?;
-        if str::from_utf8(&line).is_err() {
+        if simdutf8::basic::from_utf8(&line).is_err() {
             line = String::from_utf8_lossy(&line).into_owned().into_bytes();
         }
         Ok(line)

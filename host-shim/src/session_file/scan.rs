@@ -66,7 +66,8 @@ fn numbered(position: usize) -> Id {
 }
 
 fn outline(line: &[u8], version: u64) -> Option<Outline> {
-    let line: Line = serde_json::from_str(str::from_utf8(line).ok().filter(|text| text.starts_with('{'))?).ok()?;
+    let text = simdutf8::basic::from_utf8(line).ok().filter(|text| text.starts_with('{'))?;
+    let line: Line = serde_json::from_str(text).ok()?;
     let kind = match line.r#type.get::<Id>().unwrap_or_default() {
         kind if kind == "message" => line.message.found.first().and_then(|message| message.role.get()).unwrap_or(kind),
         kind => kind,

@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node
 import { delimiter, join } from "node:path";
 import { PRODUCT } from "./binaries.js";
 import { writeFrameworkStubs } from "./frameworks.js";
-import { createEnvironment, run, targetFolder } from "./tools.js";
+import { createEnvironment, root, run, targetFolder } from "./tools.js";
 
 const RUST = "1.94.0";
 const GLIBC = "2.28";
@@ -36,7 +36,7 @@ export function prepareToolchain() {
   }
   process.env.PATH = join(prefix, "bin") + delimiter + process.env.PATH;
   process.env.CARGO_TARGET_DIR = crossFolder;
-  // Lets a stable compiler build the standard library for Windows, which conda-forge has only for Microsoft's linker.
+  // For the -Z flags below.
   process.env.RUSTC_BOOTSTRAP = "1";
   // For Windows, napi insists on a Node library to link with, although it looks every symbol up at run time.
   process.env.LIBNODE_PATH = join(crossFolder, "libnode");
@@ -61,11 +61,15 @@ export function buildFor(target) {
  */
 export function cargoFor(command, target, ...args) {
   const flags = ["--target", target.includes("linux") ? `${target}.${GLIBC}` : target];
-  if (target === WINDOWS) flags.push("-Zbuild-std");
+  /** @param {string} flag */
+  const forRustc = (flag) => ["--config", `target.${target}.rustflags=['${flag}']`];
+  // conda-forge has the standard library for Windows only for Microsoft's linker.
+  if (target === WINDOWS) flags.push("-Zbuild-std", ...forRustc(`-Clinker=${join(root, "scripts/windows-linker.sh")}`));
   if (target.includes("apple")) {
     const stubs = join(crossFolder, "frameworks");
     writeFrameworkStubs(stubs);
-    flags.push("--config", `target.${target}.rustflags=['-Lframework=${stubs}']`);
+    // Zig ignores Rust's list of exports here, and would export every function.
+    flags.push(...forRustc(`-Lframework=${stubs}`), ...forRustc("-Zdefault-visibility=hidden"));
   }
   run("cargo-zigbuild", command, "--release", "--locked", ...flags, ...args);
 }

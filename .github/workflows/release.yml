@@ -14,35 +14,49 @@ jobs:
       - uses: actions/checkout@v4
       - uses: EmbarkStudios/cargo-deny-action@v2
 
-  build:
-    strategy:
-      matrix:
-        os: [ubuntu-22.04, ubuntu-22.04-arm, macos-latest, windows-latest]
-    runs-on: ${{ matrix.os }}
-    defaults:
-      run:
-        shell: bash
+  package:
+    runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
         with:
           node-version: 22
-      - run: npm run demo
-      - run: |
-          npm pack
-          mv forefold-*.tgz "forefold-$GITHUB_REF_NAME-$(node -p 'process.platform + "-" + process.arch').tgz"
+      - uses: mamba-org/setup-micromamba@v2
+      - run: npm run package
       - uses: actions/upload-artifact@v4
         with:
-          name: ${{ matrix.os }}
+          name: package
           path: forefold-*.tgz
 
+  check:
+    needs: package
+    strategy:
+      matrix:
+        os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, macos-15-intel, windows-latest]
+    runs-on: ${{ matrix.os }}
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 22
+      - uses: actions/download-artifact@v4
+        with:
+          name: package
+      - run: |
+          tar -xzf forefold-*.tgz
+          platform=$(node -p 'process.platform + "-" + process.arch')
+          package/dist/forefold check package/dist/"$platform"/plugins/*
+          node -e "new (require('./package/dist/$platform/forefold.$platform.node').Host)([])"
+
   publish:
-    needs: [deny, build]
+    needs: [deny, check]
     runs-on: ubuntu-latest
     steps:
       - uses: actions/download-artifact@v4
         with:
-          merge-multiple: true
+          name: package
       - run: gh release create "$GITHUB_REF_NAME" forefold-*.tgz --repo "$GITHUB_REPOSITORY" --draft
         env:
           GH_TOKEN: ${{ github.token }}

@@ -2,7 +2,6 @@
 //
 //   cc -shared -fPIC -Iabi/include abi/examples/plugin.c -o example.so && forefold check example.so
 
-#define _GNU_SOURCE
 #include "forefold.h"
 #include <pthread.h>
 #include <stdlib.h>
@@ -42,10 +41,17 @@ static Call *take(uint64_t handle) {
   return call;
 }
 
+// A real plugin would parse the JSON.
+static bool is_manual(const uint8_t *input, size_t len) {
+  for (size_t at = 0; at + 8 <= len; at++) {
+    if (memcmp(input + at, "\"manual\"", 8) == 0) return true;
+  }
+  return false;
+}
+
 static uint64_t before_compact(const uint8_t *input, size_t len) {
   if (!input || len > FOREFOLD_MAX_MESSAGE_BYTES) return start(FOREFOLD_FAILED, "the input is null or too large");
-  // A real plugin would parse the JSON.
-  if (!memmem(input, len, "\"manual\"", 8)) return start(FOREFOLD_DONE, "null");
+  if (!is_manual(input, len)) return start(FOREFOLD_DONE, "null");
   return start(FOREFOLD_DONE, "{\"compaction\":{\"summary\":\"Written by the example plugin.\",\"firstKeptEntryId\":null}}");
 }
 

@@ -39,7 +39,11 @@ test("the tarball installs, compacts, and can be replaced while Pi runs", async 
   const { loaded } = JSON.parse(execFileSync(join(folder, "dist", "forefold"), ["plugins", "--json"]));
   assert.ok(loaded[0].file.includes(join("unpacked", "dist", PLATFORM, "plugins")));
   world.session = join(world.home, "fresh.jsonl");
-  await (await world.tui({ extensions: [] })).sees(/\[Extensions\]\s+(work\.js, )?Forefold\b/);
+  const tui = await world.tui({ extensions: [] });
+  await tui.sees(/\[Extensions\]\s+(work\.js, )?Forefold\b/);
+  // On a mere hang-up, Pi would write to its home while that is being removed.
+  tui.tmux("set-option", "remain-on-exit", "on");
+  process.kill(Number(tui.tmux("display-message", "-p", "#{pane_pid}")), "SIGKILL");
 });
 
 test("a build says at once all that is missing", async (t) => {

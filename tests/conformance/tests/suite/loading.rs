@@ -53,7 +53,7 @@ fn each_bad_file_gets_one_line_and_the_rest_still_load() {
     let cases = [
         (folder.copy(&rust_library("examples", "wrong_layout"), "layout"), "layout differs"),
         (folder.variant("size", "-DSIZE=24"), "table of 24 bytes"),
-        (folder.variant("version", "-DVERSION=2"), "ABI version 2"),
+        (folder.variant("abi-version", "-DVERSION=2"), "ABI version 2"),
         (folder.variant("symbol", "-DNO_SYMBOL"), "symbol forefold_plugin"),
         (folder.variant("null", "-DNEXT=0"), "is null"),
         (folder.variant("id", "-DID=\"\\033[2J\""), "module id"),

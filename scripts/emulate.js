@@ -2,7 +2,8 @@
 // Nothing here runs macOS binaries, but they must pass what our loader checks before it hands them to the system.
 
 import { spawnSync } from "node:child_process";
-import { mkdirSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { buildFor, cargoFor, crossFolder, prepareToolchain, TARGETS } from "./cross.js";
 import { fail, has, run } from "./tools.js";
@@ -35,5 +36,11 @@ function prepareWine() {
   mkdirSync(libraries, { recursive: true });
   const shim = ["tests/conformance/c/bcryptprimitives.c", "-o", join(libraries, "bcryptprimitives.dll")];
   run("python", "-m", "ziglang", "cc", "-target", "x86_64-windows-gnu", "-shared", ...shim);
-  Object.assign(process.env, { WINEPREFIX: join(crossFolder, "wine"), WINEPATH: libraries, WINEDEBUG: "-all" });
+  // Not in the checkout: it holds a link to the root folder, which linters would follow.
+  const prefix = mkdtempSync(join(tmpdir(), "forefold-wine-"));
+  process.on("exit", () => {
+    spawnSync("wineserver", ["--wait"]);
+    rmSync(prefix, { recursive: true });
+  });
+  Object.assign(process.env, { WINEPREFIX: prefix, WINEPATH: libraries, WINEDEBUG: "-all" });
 }

@@ -69,6 +69,9 @@ pub struct Model {
     #[serde(deserialize_with = "count")]
     pub max_tokens: u64,
     pub cost: Prices,
+    /// How long the provider keeps a prompt cached after its last use, where that is known.
+    #[serde(deserialize_with = "optional_count")]
+    pub cache_ms: Option<u64>,
 }
 
 impl Model {

@@ -5,6 +5,7 @@ pub mod entries;
 pub mod events;
 pub mod json;
 pub mod layout;
+pub mod pricing;
 pub mod table;
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 // One session's line to the plugins: it states the facts, and carries out what is asked.
 
 import type { Api, Message, Model } from "@earendil-works/pi-ai";
+import { getPromptCacheTtlMs } from "@earendil-works/pi-ai";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { type Host, pull } from "./addon.ts";
 import { BranchWatch, outlines, slim } from "./branch.ts";
@@ -77,6 +78,7 @@ export class Bridge {
     const { sessionManager, mode, thinkingLevel } = this.ctx;
     const { witness } = this.tap;
     const { provider, api, id, baseUrl, contextWindow, maxTokens, cost } = model ?? {};
+    const cacheMs = model && getPromptCacheTtlMs(model, witness?.options);
     const settings = this.pi.getSettings() as Record<string, unknown>;
     return {
       ...this.fixed,
@@ -85,7 +87,7 @@ export class Bridge {
       mode,
       saved: sessionManager.getSessionFile() !== undefined,
       now: Date.now(),
-      model: { provider, api, id, baseUrl, contextWindow, maxTokens, cost } as Facts["model"],
+      model: { provider, api, id, baseUrl, contextWindow, maxTokens, cost, cacheMs } as Facts["model"],
       thinkingLevel,
       settings: Object.fromEntries(SETTINGS.map((key) => [key, shallow(settings[key])])),
       env: Object.fromEntries(VARIABLES.map((name) => [name, process.env[name] ?? ""])),

@@ -44,7 +44,11 @@ rival: boolean, };
 
 export type Mode = "tui" | "rpc" | "json" | "print" | "offline";
 
-export type Model = { provider: string, api: string, id: string, baseUrl: string, contextWindow: number, maxTokens: number, cost: Prices, };
+export type Model = { provider: string, api: string, id: string, baseUrl: string, contextWindow: number, maxTokens: number, cost: Prices,
+/**
+ * How long the provider keeps a prompt cached after its last use, where that is known.
+ */
+cacheMs: number | null, };
 
 /**
  * Dollars per million tokens.

@@ -105,7 +105,7 @@ export async function serve(provider, request, out) {
     const reason = stop ? "max_tokens" : calls.length ? "tool_use" : "end_turn";
     end = {
       delta: { stop_reason: reason },
-      usage: { output_tokens: tokens.output_tokens ?? countTokens(JSON.stringify(content)) },
+      usage: { output_tokens: request.fault?.usage?.output_tokens ?? countTokens(JSON.stringify(content)) },
     };
   }
   for (const [index, block] of content.entries()) {

@@ -6,10 +6,11 @@ const PROFILES = {
   codex: { trigger: true },
   openai: { trigger: true, compact: true, inStream: true },
   signin: { inStream: true },
-  azure: { compact: true, inStream: true },
+  azure: { trigger: true, compact: true, inStream: true },
   copilot: { trigger: true, inStream: true },
   xai: { compact: true },
-  proxy: { compact: true },
+  proxy: { trigger: true, compact: true },
+  older: { compact: true },
   chat: { compact: true },
   bare: {},
 };

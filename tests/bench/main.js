@@ -2,7 +2,7 @@
 
 import { cpus } from "node:os";
 
-const ALL = ["loop", "recorded", "rows", "turn", "startup", "blocks", "growth", "files", "digest", "llama"];
+const ALL = ["bill", "loop", "recorded", "rows", "turn", "startup", "blocks", "growth", "files", "digest", "llama"];
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : ALL;
 if (!chosen.every((name) => ALL.includes(name))) throw new Error(`The benchmarks are: ${ALL.join(", ")}`);
 

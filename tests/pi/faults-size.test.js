@@ -3,16 +3,16 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { png } from "../extensions/work.js";
-import { ROWS } from "../support/providers.js";
+import { FORCED_ROUTES, ROWS } from "../support/providers.js";
 import { filler, seed, textBlocks } from "../support/sessions.js";
 import { BY_HAND, FIRST_INSTRUCTION, range, World } from "../support/world.js";
 
 const oneCall = (args) => ({ calls: [{ name: "work", arguments: args }] });
 
 describe("too big to compact", { concurrency: 2 }, () => {
-  for (const name of ["codex", "azure", "anthropic", "chat"]) {
+  for (const name of ["codex", "xaiItem", "anthropic", "chat"]) {
     test(`history at twice the window, mostly custom messages, is folded (${name})`, async (t) => {
-      const world = await World.create(t);
+      const world = await World.create(t, { forefold: { routes: FORCED_ROUTES } });
       seed(world, (session) => {
         session.user(FIRST_INSTRUCTION);
         for (const _ of range(20)) {

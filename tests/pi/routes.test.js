@@ -24,6 +24,8 @@ describe("each route compacts, resumes, survives an outage, and switches away an
       await pi.work(1, "Never touch the billing table.");
       assert.deepEqual(await compactions(world, pi, 3), Array(3).fill(row.method));
       assert.deepEqual(pi.notices, []);
+      const isOptIn = /responses_compact|two_request/.test(row.method);
+      assert.ok(isOptIn || world.backend.compactions.every(({ cached, tokens }) => cached > 0.9 * tokens));
       await pi.quit();
 
       pi = world.rpc({ row });
@@ -67,13 +69,28 @@ test("a summary request leaves an Anthropic thread alone", async (t) => {
 test("a route that the endpoint lacks costs one request, in all sessions", async (t) => {
   const world = await World.create(t, { backend });
   const runs = [await world.print(25, { row: OTHERS.bare }), await world.print(25, { row: OTHERS.bare })];
-  assert.equal(world.backend.compactions.filter(({ kind }) => kind === "compact").length, 1);
+  const tried = world.backend.compactions.map(({ kind }) => kind).filter((kind) => kind !== "summary");
+  assert.deepEqual(tried, ["trigger", "compact"]);
   assert.deepEqual([new Set(world.methods), runs.map(({ stderr }) => stderr)], [new Set(["summary"]), ["", ""]]);
   world.assertNothingLost();
 });
 
+describe("a proxy without the trigger is asked once, and then by its compact endpoint", { concurrency: 2 }, () => {
+  const answers = { "names it": undefined, "refuses vaguely": { status: 422 }, "ignores it": { items: 0 } };
+  for (const [name, answer] of Object.entries(answers)) {
+    test(`it ${name}`, async (t) => {
+      const fault = ({ kind }) => kind === "trigger" && answer;
+      const world = await World.create(t, { backend: { ...backend, fault } });
+      const { stderr } = await world.print(30, { row: answer ? ROWS.proxy : OTHERS.olderProxy });
+      assert.equal(world.backend.compactions.filter(({ kind }) => kind === "trigger").length, 1);
+      assert.deepEqual([new Set(world.methods), stderr], [new Set(["responses_compact"]), ""]);
+      world.assertNothingLost();
+    });
+  }
+});
+
 describe("/compact with a focus", { concurrency: 2 }, () => {
-  for (const name of ["codex", "azure", "signin", "anthropic", "chat", "twoRequest"]) {
+  for (const name of ["codex", "xaiItem", "signin", "anthropic", "chat", "twoRequest"]) {
     test(name, async (t) => {
       const world = await World.create(t, { forefold: { routes }, backend });
       const pi = world.rpc({ row: ROWS[name] });

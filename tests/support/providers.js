@@ -4,9 +4,10 @@ export const ROWS = {
   codex: { model: "openai-codex/gpt-6.2-astra", path: "codex", method: "compaction_trigger" },
   openai: { model: "openai/gpt-6.2-sol", path: "openai/v1", method: "compaction_trigger" },
   copilot: { model: "github-copilot/gpt-6.2-sol", path: "copilot", method: "compaction_trigger" },
-  azure: { model: "azure/gpt-6.2-sol", path: "azure/openai/v1", method: "responses_compact" },
-  xai: { model: "xai/grok-4.7", path: "xai/v1", method: "responses_compact" },
-  proxy: { model: "proxy/gpt-5.5", path: "proxy/v1", api: "openai-responses", method: "responses_compact" },
+  azure: { model: "azure/gpt-6.2-sol", path: "azure/openai/v1", method: "compaction_trigger" },
+  xai: { model: "xai/grok-4.7", path: "xai/v1", method: "summary" },
+  xaiItem: { model: "xai/grok-4.6", path: "xai/v1", method: "responses_compact" },
+  proxy: { model: "proxy/gpt-5.5", path: "proxy/v1", api: "openai-responses", method: "compaction_trigger" },
   signin: {
     model: "signin/gpt-6.2-sol",
     path: "signin/v1",
@@ -25,13 +26,14 @@ export const ROWS = {
   },
 };
 
-/** Pi knows Sign in with ChatGPT only on the real host, and the two-request route is opt-in. */
+/** Pi knows Sign in with ChatGPT only on the real host, and the other two routes are opt-in. */
 export const FORCED_ROUTES = Object.fromEntries(
-  [ROWS.signin, ROWS.twoRequest].map(({ model, method }) => [model, method]),
+  [ROWS.signin, ROWS.twoRequest, ROWS.xaiItem].map(({ model, method }) => [model, method]),
 );
 
 /** Models that no row needs. */
 export const OTHERS = {
+  olderProxy: { model: "older/gpt-5.5", path: "older/v1", api: "openai-responses" },
   bare: { model: "bare/gpt-5.5", path: "bare/v1", api: "openai-responses" },
   sibling: { model: "openai-codex/gpt-6-sol", path: "codex" },
   haiku: { model: "anthropic/claude-haiku-4-5", path: "anthropic" },

@@ -21,7 +21,8 @@ export const needsSharedSessions = { skip: !existsSync(SHARED_SESSIONS) && "../s
 /** Prepares at 20,000 tokens, commits at 40,000, and must wait above 83,616. */
 export const SMALL = { contextWindow: 100_000, maxTokens: 60_000 };
 
-export const BY_HAND = { "preemptive-compaction": { enabled: false } };
+export const WHEN = "preemptive-compaction";
+export const BY_HAND = { [WHEN]: { enabled: false } };
 export const FIRST_INSTRUCTION = "Never touch the billing table.";
 export const hex = (text) => Buffer.from(text).toString("hex");
 export const range = (last) => Array.from({ length: last }, (_, index) => index + 1);
@@ -45,7 +46,9 @@ export class World {
     mkdirSync(world.cwd);
     world.write("agent/models.json", modelsJson(world.backend.url, limits));
     world.write("agent/auth.json", { "openai-codex": codexLogin("account-a") });
-    world.write("agent/settings.json", { retry: { baseDelayMs: 10 }, quietStartup: true, ...settings });
+    // By default the threshold would not be as low as a small model's cap.
+    const when = { ...(limits.maxTokens === SMALL.maxTokens && { maxOutputCap: true }), ...settings[WHEN] };
+    world.write("agent/settings.json", { retry: { baseDelayMs: 10 }, quietStartup: true, ...settings, [WHEN]: when });
     if (forefold) world.write("agent/forefold.json", forefold);
     t?.after(() => {
       world.close();

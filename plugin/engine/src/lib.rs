@@ -2,6 +2,8 @@
 //!
 //! Each layer uses only those listed after it.
 
+pub mod ledger;
+
 pub mod schedule;
 
 pub mod compact;

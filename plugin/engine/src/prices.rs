@@ -1,36 +1,9 @@
-//! Usage and its price, calculated as Pi calculates them.
+//! A provider's usage, priced as Pi prices it.
 
 use forefold_abi::events::{Cost, Model, Usage};
 use forefold_abi::json::Loose;
+use forefold_abi::pricing::Tokens;
 use serde_json::Value;
-
-#[derive(Default)]
-struct Tokens {
-    input: u64,
-    output: u64,
-    cache_read: u64,
-    cache_write: u64,
-    /// The part of `cache_write` that is kept for an hour.
-    long_write: u64,
-}
-
-fn priced(model: &Model, tokens: Tokens, factor: f64) -> Usage {
-    let Tokens { input, output, cache_read, cache_write, long_write } = tokens;
-    let prompt = input + cache_read + cache_write;
-    let reached = model.cost.tiers.iter().flatten().filter(|tier| tier.input_tokens_above < Some(prompt));
-    let rates = reached.max_by_key(|tier| tier.input_tokens_above).unwrap_or(&model.cost);
-    let dollars = |rate: f64, tokens: u64| rate * tokens as f64 / 1e6 * factor;
-    let mut cost = Cost {
-        input: dollars(rates.input, input),
-        output: dollars(rates.output, output),
-        cache_read: dollars(rates.cache_read, cache_read),
-        cache_write: dollars(rates.cache_write, cache_write.saturating_sub(long_write))
-            + dollars(rates.input * 2.0, long_write),
-        total: 0.0,
-    };
-    cost.total = cost.input + cost.output + cost.cache_read + cost.cache_write;
-    Usage { input, output, cache_read, cache_write, total_tokens: prompt + output, cost }
-}
 
 fn service_factor(model: &Model, requested: &str, served: &str) -> f64 {
     let codex = model.api == "openai-codex-responses";
@@ -53,7 +26,7 @@ pub fn of_response(model: &Model, request: &Value, response: &Value) -> Usage {
     let (cache_read, cache_write) = (details.count("cached_tokens"), details.count("cache_write_tokens"));
     let input = usage.count("input_tokens").saturating_sub(cache_read + cache_write);
     let tokens = Tokens { input, output: usage.count("output_tokens"), cache_read, cache_write, long_write: 0 };
-    priced(model, tokens, service_factor(model, request.text("service_tier"), response.text("service_tier")))
+    model.cost.charge(tokens, service_factor(model, request.text("service_tier"), response.text("service_tier")))
 }
 
 /// An Anthropic `usage` object. A compaction's tokens are in its iterations, each priced by itself.
@@ -66,7 +39,7 @@ pub fn of_anthropic(model: &Model, usage: &Value) -> Usage {
         cache_write: part.count("cache_creation_input_tokens"),
         long_write: part["cache_creation"].count("ephemeral_1h_input_tokens"),
     };
-    parts.iter().map(|part| priced(model, tokens(part), 1.0)).fold(Usage::default(), sum)
+    parts.iter().map(|part| model.cost.charge(tokens(part), 1.0)).fold(Usage::default(), sum)
 }
 
 pub fn sum(a: Usage, b: Usage) -> Usage {

@@ -1,5 +1,6 @@
 //! `/forefold` and its subcommands.
 
+mod bill;
 mod recovery;
 mod settings_dialog;
 mod status;

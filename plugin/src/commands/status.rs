@@ -1,11 +1,13 @@
 //! The views of `/forefold`. Each line fits 80 columns.
 
+use super::bill;
 use crate::call::Call;
 use crate::diagnostics;
-use crate::host::Host;
 use forefold_abi::entries::Slot;
 use forefold_abi::events::Usage;
+use forefold_abi::json::Loose;
 use forefold_engine::checkpoint::Checkpoint;
+use forefold_engine::ledger::Ledger;
 use forefold_engine::reasons::{Code, Failure, Trigger};
 use forefold_engine::schedule::situation::Compactor;
 use forefold_engine::schedule::{Phase, Schedule, marks::Marks};
@@ -37,7 +39,7 @@ fn route(schedule: &Schedule) -> String {
         + &terms.passed_over.map(|cause| format!("\n           resting after {cause}")).unwrap_or_default()
 }
 
-fn row(number: usize, entry: &Value) -> String {
+fn row(number: usize, entry: &Value, ledger: &Ledger) -> String {
     let usage = Usage::deserialize(&entry["usage"]).unwrap_or_default();
     let input = usage.input + usage.cache_read + usage.cache_write;
     let cached = (100 * usage.cache_read).checked_div(input).map_or("–".into(), |percent| format!("{percent}%"));
@@ -47,11 +49,14 @@ fn row(number: usize, entry: &Value) -> String {
         }
         None => ("(not Forefold)".into(), "–".into(), "–".into()),
     };
-    format!("{number:>3}  {method:<20} {freed:>9} {cached:>7} {:>9} {waited:>9}", format!("${:.4}", usage.cost.total))
+    let cost = ledger.compactions.get(entry.text("id")).unwrap_or(&0.0);
+    format!("{number:>3}  {method:<20} {freed:>9} {cached:>7} {:>9} {waited:>9}", format!("${cost:.4}"))
 }
 
-async fn history(host: Host<'_>) -> Option<String> {
+async fn history(call: &Call<'_>) -> Option<String> {
+    let host = call.host;
     let branch = branch::walk(&host, None, None, |_| false).await?;
+    let ledger = bill::ledger(call, &branch).await?;
     let compactions = branch.into_iter().filter(|entry| entry.kind == "compaction");
     let slots: Vec<_> = compactions.map(|entry| Slot { entry, edit: None }).collect();
     let mut number = slots.len().saturating_sub(LISTED_COMPACTIONS);
@@ -59,15 +64,16 @@ async fn history(host: Host<'_>) -> Option<String> {
     let mut table = format!("  #  {:<20} {:>9} {:>7} {:>9} {:>9}", "method", "freed", "cached", "cost", "waited");
     let add = |_: &Slot, entry| {
         number += 1;
-        table += &format!("\n{}", row(number, &entry));
+        table += &format!("\n{}", row(number, &entry, &ledger));
     };
     branch::read(&host, &listed, false, add).await?;
-    (!slots.is_empty()).then_some(table)
+    let table = if slots.is_empty() { "No compactions yet.".into() } else { table };
+    Some(table + &bill::totals(&ledger))
 }
 
 pub async fn overview(call: &Call<'_>) -> String {
     call.host.leave_thread().await;
-    let table = history(call.host).await.unwrap_or("No compactions yet.".into());
+    let table = history(call).await.unwrap_or_default();
     let measured = call.session.schedule.lock().measured_tokens();
     let (tokens, about) = match measured {
         Some(tokens) => (tokens, ""),
@@ -87,6 +93,7 @@ pub async fn overview(call: &Call<'_>) -> String {
     };
     let moved = match marks.commit {
         _ if marks.crowded => "; moved to the limit",
+        commit if commit > threshold.tokens => "; raised to free enough",
         commit if commit != threshold.tokens => "; Pi's own trigger applies",
         _ => "",
     };

@@ -83,6 +83,8 @@ pub struct Stats {
     pub took_ms: u64,
     pub waited_ms: u64,
     pub requests: u32,
+    /// The user asked for it.
+    pub manual: bool,
 }
 
 /// Who wrote a compaction entry.

@@ -37,6 +37,7 @@ pub struct Offer<'a> {
     pub took_ms: u64,
     pub waited_ms: u64,
     pub requests: u32,
+    pub manual: bool,
 }
 
 fn frees_enough(freed: u64, before: u64) -> bool {
@@ -99,10 +100,10 @@ impl Prepared {
 
     pub fn compaction(
         &self,
-        Offer { tail, tail_tokens, tokens, usage, took_ms, waited_ms, requests }: Offer,
+        Offer { tail, tail_tokens, tokens, usage, took_ms, waited_ms, requests, manual }: Offer,
     ) -> Compaction {
         let mut checkpoint = self.checkpoint.clone();
-        checkpoint.stats = Stats { took_ms, waited_ms, requests, ..checkpoint.stats };
+        checkpoint.stats = Stats { took_ms, waited_ms, requests, manual, ..checkpoint.stats };
         let remaining = self.floor + self.kept + tail_tokens;
         let reply = tail.iter().find(|entry| entry.is_message() || entry.kind == "context_edit");
         Compaction {

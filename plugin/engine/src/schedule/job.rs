@@ -61,6 +61,11 @@ impl Schedule {
         }
     }
 
+    /// What the job has cost so far. No entry shows it yet.
+    pub fn unbilled(&self) -> f64 {
+        self.job.ticket().map_or(0.0, |ticket| ticket.spent.cost.total)
+    }
+
     /// The job that is to be at work. Any other is to stop.
     pub fn running(&self) -> Option<JobId> {
         if let Job::Running(ticket) = &self.job { Some(ticket.id) } else { None }
@@ -185,6 +190,7 @@ impl Schedule {
             took_ms: *took_ms,
             waited_ms: demand.waited_ms,
             requests: ticket.requests,
+            manual: demand.reason == forefold_abi::events::Reason::Manual,
         });
         *offered = (compaction.tokens_before, compaction.tokens_after);
         Some(compaction)

@@ -26,8 +26,9 @@ impl Marks {
         let pi_trigger = if threshold.pi_trigger > window / 8 { threshold.pi_trigger } else { limit };
         let wanted = if threshold.native { pi_trigger } else { threshold.tokens.min(pi_trigger) };
         let target = wanted.min(limit + 1);
-        let crowded = meter.floor > target * 4 / 5;
-        let commit = if crowded { limit } else { target };
+        let raised = threshold.over(meter.floor).min(pi_trigger).min(limit).max(target);
+        let crowded = meter.floor > raised * 4 / 5;
+        let commit = if crowded { limit } else { raised };
         let usual = (meter.pace() * meter.latency_ms as f64 * LEAD_MARGIN) as u64;
         // A burst may run past the threshold, but at the limit the agent would wait.
         let needed = usual.max(meter.burst().saturating_sub(limit.saturating_sub(commit)));

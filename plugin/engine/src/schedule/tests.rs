@@ -125,7 +125,9 @@ impl Script {
 fn run(steps: &[Step]) -> String {
     let model =
         Model { api: "openai-codex-responses".into(), context_window: 100_000, max_tokens: 60_000, ..Model::default() };
-    let mut script = Script { facts: Facts { model, mode: Mode::Rpc, ..Facts::default() }, ..Script::default() };
+    let settings = serde_json::json!({ "preemptive-compaction": { "maxOutputCap": true } });
+    let mut script =
+        Script { facts: Facts { model, settings, mode: Mode::Rpc, ..Facts::default() }, ..Script::default() };
     script.situate();
     let mut said = Vec::new();
     for step in steps {

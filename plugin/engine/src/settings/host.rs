@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 const OWN: &str = "preemptive-compaction";
 const MEMORY: &str = "observational-memory";
+const OVERRIDES: &str = "modelOverrides";
 const PI_KEEP_RECENT: u64 = 20_000;
 const MEMORY_TOKENS: u64 = 81_000;
 const MEMORY_RATIO: f64 = 0.68;
@@ -30,7 +31,8 @@ pub struct HostSettings {
     pub ahead: bool,
     /// The first setting that gives a threshold, and its name.
     pub mark: Option<(Mark, &'static str)>,
-    pub max_output_cap: bool,
+    /// `None` if the user has not said.
+    pub max_output_cap: Option<bool>,
     pub reserve_tokens: Option<u64>,
     pub keep_recent_tokens: u64,
     pub observational_memory: bool,
@@ -64,6 +66,13 @@ impl Reader<'_> {
     fn setting<T>(&mut self, section: &str, key: &str, parser: Parser<T>) -> Option<T> {
         let value = self.settings[section].get(key)?;
         self.check(&format!("{section}.{key}"), value, parser)
+    }
+
+    /// The threshold for one provider, or one `provider/model`.
+    fn override_for(&mut self, target: &str) -> Option<Mark> {
+        let chosen = &self.settings[OWN][OVERRIDES][target];
+        let mut mark = |key, parser| self.check(&format!("{OWN}.{OVERRIDES}.{target}.{key}"), chosen.get(key)?, parser);
+        mark("thresholdTokens", TOKENS).or(mark("thresholdRatio", RATIO))
     }
 
     fn variable<T>(&mut self, name: &str, parser: Parser<T>) -> Option<T> {
@@ -103,6 +112,8 @@ impl HostSettings {
         let marks = [
             (read.variable(tokens_variable, TOKENS), tokens_variable),
             (read.variable(ratio_variable, RATIO), ratio_variable),
+            (read.override_for(&model.key()), "modelOverrides, for this model"),
+            (read.override_for(&model.provider), "modelOverrides, for this provider"),
             (read.setting(OWN, NATIVE, FLAG).unwrap_or(false).then_some(Mark::Native), NATIVE),
             (read.setting(OWN, "thresholdTokens", TOKENS), "thresholdTokens"),
             (read.setting(OWN, "thresholdRatio", RATIO), "thresholdRatio"),
@@ -114,7 +125,7 @@ impl HostSettings {
         Self {
             automatic: compaction["enabled"] != false,
             mark: marks.into_iter().find_map(|(mark, name)| Some((mark?, name))),
-            max_output_cap: read.setting(OWN, "maxOutputCap", FLAG).unwrap_or(true),
+            max_output_cap: read.setting(OWN, "maxOutputCap", FLAG),
             ahead: read.setting(OWN, "enabled", FLAG).unwrap_or(true),
             reserve_tokens: pis("reserveTokens"),
             keep_recent_tokens: pis("keepRecentTokens").unwrap_or(PI_KEEP_RECENT),

@@ -20,6 +20,12 @@ pub enum Ask {
         ids: Vec<String>,
         verbatim: bool,
     },
+    /// An `outline` or `entries` ask about the session that this one came from (1), or that that came from (2), and so
+    /// on. The answer is `null` if there is none, and an empty list if it cannot be read.
+    Ancestor {
+        generation: usize,
+        ask: Box<Ask>,
+    },
     /// A `WitnessPage` of the request that was the witness when the call started, from conversation item `from`.
     Witness {
         from: usize,
@@ -80,6 +86,13 @@ pub enum Ask {
     /// Start the host's own compaction. After success, send `continuation` unless the user has typed since.
     HostCompact {
         continuation: Option<String>,
+    },
+    /// Add this hidden message to the session, between turns, and start none.
+    Append {
+        custom_type: String,
+        content: String,
+        #[cfg_attr(test, ts(type = "unknown"))]
+        details: Value,
     },
     /// Start a turn with this hidden message.
     Send {

@@ -169,6 +169,8 @@ pub enum Event {
     },
     SessionStart,
     SessionEnd,
+    /// The host has appended a compaction, whoever wrote it.
+    Compacted,
     /// The model or the branch changed.
     Moved,
     /// A message joined the context. Results in a `Watch`.
@@ -201,11 +203,7 @@ pub enum Event {
     /// The run is about to end on a provider error. Results in a `Retry`.
     TurnFailed,
     /// The `recall_history` tool. Results in its text.
-    Recall {
-        query: Option<String>,
-        id: Option<String>,
-        page: Option<usize>,
-    },
+    Recall(Recall),
     /// A slash command.
     Command {
         args: String,
@@ -217,6 +215,20 @@ pub enum Event {
     #[serde(other)]
     #[cfg_attr(test, ts(skip))]
     Unknown,
+}
+
+/// The arguments of the `recall_history` tool.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(default)]
+pub struct Recall {
+    pub query: Option<String>,
+    pub id: Option<String>,
+    pub page: Option<usize>,
+    pub role: Option<String>,
+    pub tool: Option<String>,
+    pub path: Option<String>,
+    pub around: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

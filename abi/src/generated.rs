@@ -35,7 +35,7 @@ fn typescript_is_current() {
     }
     declare!(
         events::{Input, Facts, Mode, Model, Prices, Boundary, WitnessRef, ProviderError, Note, Event, Reason},
-        events::{Verdict, Compaction, Usage, Cost, Watch, Replay, Retry, Export},
+        events::{Verdict, Compaction, Usage, Cost, Watch, Replay, Retry, Export, Recall},
         asks::{Ask, Unanswered, Cannot, Level, Outcome, WitnessPage, Loadout, Endpoint, Carried},
         entries::{Outline, Size}
     );

@@ -16,6 +16,7 @@ interface Run {
 export interface Host {
   report(): string;
   start(input: string): Run;
+  askAncestor(parent: string, generation: number, ask: string): Promise<string>;
   publish(exported: string, file: string, cwd: string): Promise<string>;
 }
 

@@ -172,6 +172,10 @@ export class Bridge {
         return outlines(sessions, ask.leaf, ask.until, ask.limit);
       case "entries":
         return ask.ids.map((id) => (ask.verbatim ? sessions.getEntry(id) : slim(sessions.getEntry(id))));
+      case "ancestor": {
+        const parent = sessions.getHeader()?.parentSession;
+        return parent ? this.host.askAncestor(parent, ask.generation, JSON.stringify(ask.ask)).then(JSON.parse) : null;
+      }
       case "witness":
         return witness && page(witness, ask.from);
       case "render_history":
@@ -204,6 +208,11 @@ export class Bridge {
         return void this.emit({ type: "prepare" });
       case "host_compact":
         return this.hostCompact(ask.continuation);
+      case "append":
+        return pi.sendMessage(
+          { customType: ask.customType, content: ask.content, details: ask.details, display: false },
+          { triggerTurn: false },
+        );
       case "send":
         return pi.sendMessage(
           { customType: "forefold-continuation", content: ask.text, display: false },

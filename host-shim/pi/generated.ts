@@ -113,7 +113,7 @@ edits?: Array<string> | null, } | { "type": "turn_end", stopReason: string,
 /**
  * Every tool of the batch asked to end the run.
  */
-terminated: boolean, pendingInput: boolean, } | { "type": "agent_settled", aborted: boolean, } | { "type": "session_start" } | { "type": "session_end" } | { "type": "moved" } | { "type": "message", size: Size,
+terminated: boolean, pendingInput: boolean, } | { "type": "agent_settled", aborted: boolean, } | { "type": "session_start" } | { "type": "session_end" } | { "type": "compacted" } | { "type": "moved" } | { "type": "message", size: Size,
 /**
  * The bytes of earlier messages that a `Watch` let pass without an event.
  */
@@ -133,7 +133,7 @@ summary?: string | null, } | { "type": "host_compacted", continuation?: string |
 /**
  * The user has typed since the ask.
  */
-typed: boolean, idle: boolean, } | { "type": "turn_failed" } | { "type": "recall", query?: string | null, id?: string | null, page?: number | null, } | { "type": "command", args: string, idle: boolean, } | { "type": "export" };
+typed: boolean, idle: boolean, } | { "type": "turn_failed" } | { "type": "recall" } & Recall | { "type": "command", args: string, idle: boolean, } | { "type": "export" };
 
 export type Reason = "manual" | "threshold" | "overflow" | "boundary";
 
@@ -204,7 +204,12 @@ export type Retry = { compaction?: Compaction | null, note?: Note | null, };
  */
 export type Export = { entries: unknown[], dropped: number, kept: number, tokensBefore: number, tokensAfter: number, };
 
-export type Ask = { "type": "outline", leaf: string | null, until: string | null, limit: number, } | { "type": "entries", ids: Array<string>, verbatim: boolean, } | { "type": "witness", from: number, } | { "type": "render_history", before: string | null, } | { "type": "loadout" } | { "type": "render", messages: unknown[], } | { "type": "endpoint", payload: unknown, } | { "type": "carry",
+/**
+ * The arguments of the `recall_history` tool.
+ */
+export type Recall = { query?: string | null, id?: string | null, page?: number | null, role?: string | null, tool?: string | null, path?: string | null, around?: number | null, };
+
+export type Ask = { "type": "outline", leaf: string | null, until: string | null, limit: number, } | { "type": "entries", ids: Array<string>, verbatim: boolean, } | { "type": "ancestor", generation: number, ask: Ask, } | { "type": "witness", from: number, } | { "type": "render_history", before: string | null, } | { "type": "loadout" } | { "type": "render", messages: unknown[], } | { "type": "endpoint", payload: unknown, } | { "type": "carry",
 /**
  * The conversation. A number stands for that item of the witness.
  */
@@ -216,7 +221,7 @@ set: { [key in string]: number },
 /**
  * Give up after this long without a byte, or after this many.
  */
-silenceMs: number, maxBytes: number | null, } | { "type": "compact", commit: boolean, } | { "type": "confirm", title: string, text: string, } | { "type": "select", title: string, options: Array<string>, } | { "type": "input", title: string, } | { "type": "publish", export: Export, } | { "type": "prepare" } | { "type": "host_compact", continuation: string | null, } | { "type": "send", text: string, } | { "type": "notify", level: Level, text: string, } | { "type": "status", text: string | null, interruptible: boolean, } | { "type": "usage", provider: string, model: string, usage: Usage, } | { "type": "transcript_tail", blocks: number, };
+silenceMs: number, maxBytes: number | null, } | { "type": "compact", commit: boolean, } | { "type": "confirm", title: string, text: string, } | { "type": "select", title: string, options: Array<string>, } | { "type": "input", title: string, } | { "type": "publish", export: Export, } | { "type": "prepare" } | { "type": "host_compact", continuation: string | null, } | { "type": "append", customType: string, content: string, details: unknown, } | { "type": "send", text: string, } | { "type": "notify", level: Level, text: string, } | { "type": "status", text: string | null, interruptible: boolean, } | { "type": "usage", provider: string, model: string, usage: Usage, } | { "type": "transcript_tail", blocks: number, };
 
 /**
  * An answer that says more than `null` does.

@@ -132,7 +132,10 @@ export function subscribe(pi: ExtensionAPI, bridge: Bridge): void {
     if (!verdict?.compaction) return { cancel: true };
     return { compaction: { ...verdict.compaction, usage: verdict.compaction.usage ?? undefined } as CompactionResult };
   });
-  pi.on("session_compact", () => bridge.afterCompaction());
+  pi.on("session_compact", async () => {
+    await bridge.emit({ type: "compacted" });
+    bridge.afterCompaction();
+  });
 
   const moved = async (): Promise<void> => void (await bridge.emit({ type: "moved" }));
   pi.on("model_select", moved);

@@ -1,12 +1,14 @@
 //! What every Rust host shares: finding and loading plugins, running their chain, and reading and writing sessions.
 //! It holds no compaction policy.
 
+mod ancestors;
 mod chain;
 mod discovery;
 pub mod library;
 pub mod publish;
 pub mod session_file;
 
+pub use ancestors::Ancestors;
 pub use chain::{Run, Step};
 pub use discovery::{Plugins, Rejected};
 

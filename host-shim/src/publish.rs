@@ -63,9 +63,11 @@ pub fn export(export: &Export, origin: &Origin, id: &str, path: &Path) -> io::Re
         });
         writeln!(writer, "{header}")?;
         let mut parent = Value::Null;
-        for (number, entry) in export.entries.iter().enumerate() {
+        for entry in &export.entries {
             let mut entry = entry.as_object().cloned().ok_or(io::Error::other("an exported entry is not an object"))?;
-            let id = Value::from(format!("{:08x}", number + 1));
+            // A kept entry keeps its id, by which recall knows it for a copy of the parent's.
+            let new_id = || uuid::Uuid::new_v4().simple().to_string()[..8].into();
+            let id = entry.get("id").filter(|id| id.is_string()).cloned().unwrap_or_else(new_id);
             if entry.get("type").is_some_and(|kind| kind == "compaction") {
                 entry.insert("firstKeptEntryId".into(), id.clone());
             }

@@ -13,6 +13,7 @@ mod job;
 mod lore;
 mod preemptive;
 mod provider;
+mod recall;
 mod remote;
 pub mod session;
 mod settings_file;

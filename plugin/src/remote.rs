@@ -1,11 +1,10 @@
 //! The module that decides how: it hands each of the host's events to the part that answers it.
 
 use crate::call::{Call, Reading, World};
-use crate::{commands, demand, export, job};
+use crate::{commands, demand, export, job, recall};
 use forefold_abi::asks::Ask;
 use forefold_abi::events::{Event, Input, Reason, Replay};
 use forefold_engine::checkpoint::{Author, binding::Reader, prior::Prior, replay};
-use forefold_engine::memory::recall;
 use forefold_engine::schedule::Observation;
 use serde_json::{Value, json};
 
@@ -24,7 +23,8 @@ pub async fn handle(Input { event, session }: Input, world: World<'_>) -> Value 
             return json!(plan_replay(&enter(Reading::Cached), credential.as_deref(), summary.as_deref()).await);
         }
         Event::TurnFailed => return json!(demand::retry_turn(&enter(Reading::Fresh)).await),
-        Event::Recall { query, id, page } => return search(&enter(Reading::Fresh), query, id, page).await.into(),
+        Event::Recall(request) => return recall::answer(&enter(Reading::Fresh), &request).await.into(),
+        Event::Compacted => commands::pins::restate(&enter(Reading::Cached)).await,
         Event::Export => return json!(export::rescue(&enter(Reading::Fresh)).await),
         Event::Command { args, idle } => commands::run(&enter(Reading::Fresh), &args, idle).await,
         Event::Prepare => job::prepare(&enter(Reading::Fresh)).await,
@@ -60,13 +60,4 @@ async fn plan_replay(call: &Call<'_>, credential: Option<&str>, filtered_summary
         replay::mend_foreign_cut(&call.host, &mut plan).await;
     }
     Some(plan)
-}
-
-async fn search(call: &Call<'_>, query: Option<String>, id: Option<String>, page: Option<usize>) -> String {
-    call.host.leave_thread().await;
-    if call.facts.compaction.is_none() {
-        return "Nothing has been compacted yet: the whole conversation is in context.".into();
-    }
-    let mut index = call.session.index.lock().await;
-    recall::answer(&call.host, &mut index, call.settings().allow_canonical_history, query, id, page).await
 }

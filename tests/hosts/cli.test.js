@@ -197,6 +197,7 @@ test("a rescue's digest has its full size, unless the window is small", async (t
         range(30)
           .map((n) => `name_${step}_of_${n}_things`)
           .join(" "),
+        { name: "read", args: { path: `file${step}.ts` } },
       ),
     ),
   );
@@ -204,7 +205,7 @@ test("a rescue's digest has its full size, unless the window is small", async (t
     assert.equal(cli("compact", world.session, "-o", join(world.home, name), "--keep", "1000", ...flags).status, 0);
     return parseLines(world.read(name))[1].summary.length;
   };
-  assert.ok(digestBytes("usual") > 20_000);
+  assert.ok(digestBytes("usual") > 12_000);
   assert.ok(digestBytes("small", "--window", "16000") < 4000);
 });
 

@@ -137,7 +137,7 @@ describe("left to the host", { concurrency: 2 }, () => {
     const pi = world.rpc({ row: ROWS.chat });
     world.backend.script = ({ issued }) => issued === 11 && { text: "word ".repeat(8000) };
     await pi.work(11);
-    await until(() => world.checkpoints.length === 1);
+    await until(() => pi.count("compaction_end") === 1);
     Object.assign(world.backend, {
       script: () => undefined,
       fault: ({ kind }) => kind === "summary" && { status: 400 },

@@ -27,7 +27,7 @@ describe("recall_history", { concurrency: 2 }, () => {
     pi = world.rpc();
     const recall = (args) => call(world, pi, "recall_history", args);
     const found = await recall({ query: "staging db port" });
-    assert.match(found, /^1 matching entries.*output of work\n.*port 54329/s);
+    assert.match(found, /^1 matching entries.*output of work · \d+ prompts ago.*\n.*port 54329/s);
     assert.match(await recall({ query: "数据库" }), /连接数据库失败\ufffd\[2J/);
     assert.match(await recall({ query: '"port staging"' }), /^No match/);
     const id = found.match(/\[(\w+)\]/)[1];

@@ -43,6 +43,20 @@ for (const [name, { row, known, hasItem }] of Object.entries(SAVED)) {
     await pi.work(0);
     assert.equal(world.methods.at(-1), row.method);
     assert.deepEqual(world.lastTurn.known, [...known, 10, 11]);
+    assert.ok(world.lastTurn.text.includes(FIRST_INSTRUCTION));
     assert.deepEqual(pi.notices, []);
   });
 }
+
+test("a saved checkpoint with pins, skills and answers is compacted onward with all of them", async (t) => {
+  const world = await World.create(t, { settings: { ...BY_HAND, compaction: { keepRecentTokens: 200 } } });
+  copySession(join(root, "tests/fixtures/checkpoints-v1-words/summary.jsonl"), world.session, world.cwd);
+  Object.assign(world.backend, { lastId: 1000, issued: 100 });
+  const pi = world.rpc({ row: ROWS.chat });
+  await pi.work(3);
+  assert.ok((await pi.send("compact")).success);
+  const { summary } = world.checkpoints.at(-1);
+  assert.match(summary, /Pinned.*> Release only from main.*\| Write the test first.*Tabs or spaces\?\n> tabs\n/s);
+  assert.match(summary, /notes\.md \(written\) “Writing the plan down”/);
+  assert.equal(await pi.command("/forefold unpin"), "Unpinned: Release only from main.");
+});

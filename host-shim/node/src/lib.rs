@@ -3,12 +3,12 @@
 #![allow(unsafe_code)]
 
 use forefold_host::publish::{self, Origin};
-use forefold_host::{Plugins, Step};
+use forefold_host::{Ancestors, Plugins, Step};
 use napi::bindgen_prelude::{Env, Object, Result};
 use napi_derive::napi;
 use serde_json::json;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 fn encode(step: Step) -> String {
     match step {
@@ -32,13 +32,13 @@ fn in_background(env: &Env, work: impl FnOnce() -> Result<String> + Send + 'stat
 }
 
 #[napi]
-pub struct Host(Plugins);
+pub struct Host(Plugins, Arc<Mutex<Ancestors>>);
 
 #[napi]
 impl Host {
     #[napi(constructor, catch_unwind)]
     pub fn new(directories: Vec<String>) -> Self {
-        Self(Plugins::load(&directories.into_iter().map(PathBuf::from).collect::<Vec<_>>()))
+        Self(Plugins::load(&directories.into_iter().map(PathBuf::from).collect::<Vec<_>>()), Arc::default())
     }
 
     #[napi(catch_unwind)]
@@ -49,6 +49,23 @@ impl Host {
     #[napi(catch_unwind)]
     pub fn start(&self, input: String) -> Result<Run> {
         Ok(Run(Arc::new(self.0.start(input.into_bytes()).map_err(|_| napi::Error::from_reason("invalid event"))?)))
+    }
+
+    /// Resolves to the answer to an ask about an ancestor of the session whose header names `parent`.
+    #[napi(catch_unwind)]
+    pub fn ask_ancestor<'env>(
+        &self,
+        env: &'env Env,
+        parent: String,
+        generation: u32,
+        ask: String,
+    ) -> Result<Object<'env>> {
+        let ancestors = self.1.clone();
+        in_background(env, move || {
+            let ask = forefold_abi::json::parse(ask.as_bytes()).map_err(std::io::Error::from)?;
+            let mut ancestors = ancestors.lock().unwrap_or_else(PoisonError::into_inner);
+            Ok(ancestors.answer(Path::new(&parent), generation as usize, &ask).to_string())
+        })
     }
 
     /// Writes an export beside `file`, under a name in Pi's own style, and resolves to its path.

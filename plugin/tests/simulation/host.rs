@@ -163,6 +163,7 @@ impl Call {
                     "displacedSummary": displaced_summary,
                 })
             }
+            Ask::Ancestor { .. } => Value::Null,
             Ask::Endpoint { .. } => json!({ "url": "/responses" }),
             Ask::Render { messages } => json!([user_item(messages.last().unwrap()["content"][0].text("text"))]),
             Ask::Carry { items, .. } => {

@@ -193,7 +193,7 @@ impl History {
     /// A search gives what a fresh process would, whatever became of the one before.
     async fn recall(&mut self) {
         self.pi.trouble.lock().take();
-        let search = || self.pi.emit(Event::Recall { query: Some("word".into()), id: None, page: None });
+        let search = || self.pi.emit(Event::Recall(Recall { query: Some("word".into()), ..Recall::default() }));
         let mut cancelled = search();
         (0..self.random.u8(1..4)).find_map(|_| (&mut cancelled).now_or_never());
         drop(cancelled);

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 pub const WINDOW: u64 = 12_000;
-pub const SECRET: &str = "hunter2";
+pub const SECRET: &str = "hunter2-Zm9yZWZvbGQgbWFkZSB0aGlzIGtleSB1cCBmb3IgYSB0ZXN0";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {

@@ -94,7 +94,7 @@ impl Source {
         let mut older = branch::weigh(&self.context.slots[..cut]);
         let worth_reading = |slot: &&Slot| {
             older -= slot.entry.size.tokens();
-            older < MAX_DIGESTED_TOKENS || slot.entry.kind == "user"
+            older < MAX_DIGESTED_TOKENS || slot.entry.is_input()
         };
         let wanted: Vec<_> = covered.iter().copied().filter(worth_reading).collect();
         let mut builder = self.screen.carried(self.prior().memory.clone()).map_with(budget, Builder::new);

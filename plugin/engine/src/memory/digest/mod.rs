@@ -1,175 +1,185 @@
-//! The digest: a deterministic, bounded, readable account of compacted messages that needs no model.
+//! The digest: a deterministic, bounded, readable account of compacted work that needs no model.
 
+mod attempts;
+mod files;
 mod names;
+mod progress;
 mod render;
-pub mod requests;
+mod shell;
 
-use crate::text::line;
+use super::effort::Effort;
+use super::excerpt::brief;
 use crate::transcript::message::{Call, Message, Speaker};
 use crate::transcript::{screen::Carried, sent::Sent};
 use crate::wire::items::each_leaf;
-use names::{Mention, Names};
+use attempts::Attempts;
+use files::Files;
+use foldhash::HashSet;
+use names::{Home, Mention, Names};
+use progress::Progress;
 pub use render::inert;
 use serde::{Deserialize, Serialize};
-use std::collections::{HashMap, HashSet};
 
 pub const MAX_BYTES: usize = 32_000;
-const MAX_FILES: usize = 150;
-const MAX_COMMANDS: usize = 12;
-const MAX_ERRORS: usize = 5;
-const MAX_REPORTS: usize = 12;
-/// Fewer files than this prove nothing about rereading.
-const MIN_REREAD_FILES: usize = 2;
-
-/// Lists are newest first.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Digest {
-    /// What the assistant said it had done.
-    reports: Vec<String>,
-    changed: Vec<String>,
-    read: Vec<String>,
-    commands: Vec<Attempt>,
-    errors: Vec<Attempt>,
-    names: Vec<String>,
-    /// Compactions in a row between which the agent mostly reread files and changed none.
-    reread_streak: u32,
-}
+const MAX_PATH_BYTES: usize = 240;
+const PURPOSE_BYTES: usize = 140;
+const MAX_NAMES: usize = 700;
+const NAMES_PER_FILE: usize = 70;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Attempt {
-    action: String,
-    outcome: String,
+pub struct Digest {
+    #[serde(flatten)]
+    progress: Progress,
+    #[serde(flatten)]
+    files: Files,
+    #[serde(flatten)]
+    attempts: Attempts,
+    /// Those that belong to no listed file, best first.
+    names: Vec<String>,
 }
 
 impl Digest {
     pub fn is_cycling(&self) -> bool {
-        self.reread_streak >= 2
+        self.files.is_cycling()
+    }
+
+    pub fn closing_reply(&self) -> String {
+        self.progress.closing_reply()
     }
 }
 
 impl Carried for Digest {
     fn keep_sent(&mut self, sent: &Sent) {
-        for list in [&mut self.reports, &mut self.changed, &mut self.read, &mut self.names] {
-            list.retain(|text| sent.shows(text));
-        }
-        for list in [&mut self.commands, &mut self.errors] {
-            list.retain(|Attempt { action, outcome }| sent.shows(action) && sent.shows(outcome));
-        }
+        self.progress.keep_sent(sent);
+        self.files.keep_sent(sent);
+        self.attempts.keep_sent(sent);
+        self.names.retain(|name| sent.shows(name));
     }
 }
 
-/// The first of these lines that fit in `budget` bytes, with a separator after each.
-fn within<T: AsRef<str>>(lines: impl Iterator<Item = T>, mut budget: usize) -> impl Iterator<Item = T> {
-    lines.take_while(move |line| budget.checked_sub(line.as_ref().len() + 1).map(|left| budget = left).is_some())
-}
-
-fn promote<T>(list: &mut Vec<T>, item: T, most: usize, same: impl Fn(&T, &T) -> bool) {
-    list.retain(|other| !same(other, &item));
-    list.insert(0, item);
-    list.truncate(most);
-}
-
-/// As from a `grep` that found nothing, which is an answer rather than an error.
-fn is_bare_exit_code(output: &str) -> bool {
-    output.trim_start().trim_start_matches("(no output)").trim() == "Command exited with code 1"
+fn home_of(call: &Call) -> Option<Home> {
+    let path = call.path().filter(|_| call.changes_a_file() || call.name.eq_ignore_ascii_case("read"))?;
+    Some(Home { path: brief(path, MAX_PATH_BYTES).into(), changed: call.changes_a_file() })
 }
 
 /// Extends a digest with later messages.
 pub struct Builder {
     digest: Digest,
     names: Names,
-    requests: Vec<String>,
-    request_budget: usize,
-    open_calls: HashMap<String, Call>,
+    /// Since the last closing reply.
+    effort: Effort,
+    /// What the assistant said beside its latest calls.
+    purpose: String,
     read_earlier: HashSet<String>,
     read_now: HashSet<String>,
     changed_any: bool,
 }
 
 impl Builder {
-    pub fn new(mut digest: Digest, requests: Vec<String>, request_budget: usize) -> Self {
+    pub fn new(mut digest: Digest) -> Self {
+        let mut names = Names::default();
+        names.carry(std::mem::take(&mut digest.names), None);
+        for (path, detail) in &mut digest.files.details {
+            let home = Home { path: path.as_str().into(), changed: digest.files.changed.contains(path) };
+            names.carry(std::mem::take(&mut detail.names), Some(home));
+        }
+        digest.attempts.resume();
         Self {
-            names: Names::carrying(std::mem::take(&mut digest.names)),
-            read_earlier: digest.read.iter().cloned().collect(),
+            read_earlier: digest.files.paths().cloned().collect(),
             digest,
-            requests,
-            request_budget,
-            open_calls: HashMap::new(),
-            read_now: HashSet::new(),
+            names,
+            effort: Effort::default(),
+            purpose: String::new(),
+            read_now: HashSet::default(),
             changed_any: false,
         }
     }
 
-    pub fn add(&mut self, Message { speaker, text, calls }: Message) {
+    /// `call` is the one that the message is the result of.
+    pub fn add(&mut self, Message { speaker, text, calls, .. }: &Message, call: Option<&Call>) {
         self.names.next_message();
+        let home = call.and_then(home_of);
         let is_prose = matches!(speaker, Speaker::User | Speaker::Assistant);
-        self.names.mention(&text, if is_prose { Mention::Prose } else { Mention::Output });
-        match speaker {
-            Speaker::User if !text.trim().is_empty() => {
-                self.requests.push(crate::text::clip(&text, self.request_budget).into());
+        self.names.mention(text, if is_prose { Mention::Prose } else { Mention::Output }, home.as_ref());
+        match (speaker, call) {
+            (Speaker::User, _) => self.digest.progress.closed = false,
+            (Speaker::Assistant, _) if !calls.is_empty() => self.acted(text, calls),
+            (Speaker::Assistant, _) if !text.trim().is_empty() => {
+                self.digest.progress.reply(text, std::mem::take(&mut self.effort).is_work());
+                self.digest.progress.closed = true;
+                self.digest.attempts.age(attempts::REPLY_AGE);
             }
-            // A reply without calls closes a piece of work; one with calls only announces the next step.
-            Speaker::Assistant if calls.is_empty() && !text.trim().is_empty() => {
-                promote(&mut self.digest.reports, line(&text, 500), MAX_REPORTS, PartialEq::eq);
-            }
-            Speaker::Tool { call_id, failed, .. } => {
-                if let Some(call) = self.open_calls.remove(&call_id) {
-                    self.finish_call(&call, &text, failed);
-                }
-            }
+            (Speaker::Tool { failed, .. }, Some(call)) => self.finished(call, home, text, *failed),
             _ => {}
-        }
-        for call in calls {
-            each_leaf(&call.arguments, &mut |text| self.names.mention(text, Mention::Argument));
-            self.open_calls.insert(call.id.clone(), call);
         }
     }
 
-    fn finish_call(&mut self, call: &Call, output: &str, failed: bool) {
-        let argument =
-            |keys: &[&str]| keys.iter().find_map(|key| call.arguments[key].as_str()).map(|text| line(text, 240));
-        let (path, command) = (argument(&["path", "file_path"]), argument(&["command"]));
-        let action =
-            command.clone().unwrap_or_else(|| format!("{} {}", line(&call.name, 60), path.as_deref().unwrap_or("")));
-        let attempt = |outcome| Attempt { action: action.trim_end().into(), outcome };
-        let same = |a: &Attempt, b: &Attempt| a.action == b.action;
-        let digest = &mut self.digest;
-        if command.is_some() {
-            let last_line = line(output.trim_end().lines().next_back().unwrap_or_default(), 100);
-            let outcome = format!("{}: {last_line}", if failed { "failed" } else { "ok" });
-            promote(&mut digest.commands, attempt(outcome), MAX_COMMANDS, same);
+    fn acted(&mut self, remark: &str, calls: &[Call]) {
+        self.effort.add(calls);
+        self.digest.progress.closed = false;
+        self.digest.progress.remark(remark);
+        // The last sentence is the one that leads up to the call.
+        let last_line = remark.trim_end().lines().next_back().unwrap_or_default();
+        let after_stop = |(at, _): (usize, &str)| &last_line[at + 2..];
+        let stops =
+            [". ", "! "].map(|stop| last_line.rmatch_indices(stop).map(after_stop).find(|rest| rest.len() > 30));
+        let lead_in = stops.into_iter().flatten().min_by_key(|rest| rest.len()).unwrap_or(last_line);
+        self.purpose = brief(lead_in.trim_end_matches(':'), PURPOSE_BYTES);
+        for call in calls {
+            let home = home_of(call);
+            each_leaf(&call.arguments, &mut |text| self.names.mention(text, Mention::Argument, home.as_ref()));
         }
-        if failed {
-            if !is_bare_exit_code(output) {
-                promote(&mut digest.errors, attempt(line(output, 300)), MAX_ERRORS, same);
-            }
+    }
+
+    fn finished(&mut self, call: &Call, home: Option<Home>, output: &str, failed: bool) {
+        let Digest { progress, files, attempts, .. } = &mut self.digest;
+        attempts.age(1);
+        let step = format!("Called `{}`{}", attempts::action(call), if failed { ", which failed" } else { "" });
+        if progress.steps.first() != Some(&step) {
+            progress.step(step);
+        }
+        if let Some(command) = call.command() {
+            let steps = shell::steps(command);
+            steps
+                .iter()
+                .filter(|_| !failed)
+                .flat_map(|step| shell::removed_by(step))
+                .for_each(|path| files.remove(path));
+            return attempts.ran(call, steps, output, failed);
+        }
+        attempts.called(call, output, failed);
+        let Some(Home { path, changed }) = home.filter(|_| !failed) else { return };
+        let detail = files.touch(&path, changed);
+        if !changed {
+            self.read_now.insert(path.to_string());
             return;
         }
-        digest.errors.retain(|error| error.action != action.trim_end());
-        match (call.name.to_lowercase().as_str(), path) {
-            ("edit" | "write", Some(path)) => {
-                self.changed_any = true;
-                promote(&mut digest.changed, path, MAX_FILES, PartialEq::eq);
-            }
-            ("read", Some(path)) => {
-                self.read_now.insert(path.clone());
-                promote(&mut digest.read, path, MAX_FILES, PartialEq::eq);
-            }
-            _ => {}
+        self.changed_any = true;
+        match call.name.eq_ignore_ascii_case("write") {
+            true => (detail.written, detail.edits) = (true, 0),
+            false => detail.edits = detail.edits.saturating_add(1),
+        }
+        if !self.purpose.is_empty() {
+            detail.purpose.clone_from(&self.purpose);
         }
     }
 
-    /// The digest, and the user's requests.
-    pub fn finish(mut self) -> (Digest, Vec<String>) {
-        let reread = self.read_now.intersection(&self.read_earlier).count();
-        let cycling = !self.changed_any && reread >= MIN_REREAD_FILES && 2 * reread > self.read_now.len();
-        self.digest.reread_streak = if cycling { self.digest.reread_streak.saturating_add(1) } else { 0 };
-        self.digest.names = self.names.ranked(MAX_BYTES * 3 / 4);
-        (self.digest, requests::fit(&self.requests, self.request_budget))
+    pub fn finish(self, budget: usize) -> Digest {
+        let mut digest = self.digest;
+        digest.files.count_rereading(&self.read_earlier, &self.read_now, self.changed_any);
+        let text = digest.clone().fitted(budget).render();
+        let mut room = (budget * render::BEFORE_BARE_NAMES / 100).saturating_sub(text.len());
+        for (name, home) in self.names.ranked(MAX_NAMES).filter(|(name, _)| !text.contains(name)) {
+            let detail = home.and_then(|home| digest.files.details.get_mut(&*home.path));
+            match detail.filter(|detail| detail.names.len() < NAMES_PER_FILE && name.len() + 2 <= room) {
+                Some(detail) => {
+                    room -= name.len() + 2;
+                    detail.names.push(name);
+                }
+                None => digest.names.push(name),
+            }
+        }
+        digest.fitted(budget)
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -2,8 +2,14 @@
 
 use compact_str::CompactString;
 use foldhash::HashMap;
+use std::sync::Arc;
 
 const LENGTHS: std::ops::RangeInclusive<usize> = 8..=160;
+/// These tell a file's name from a member access, such as `list.map`.
+const EXTENSIONS: [&str; 24] = [
+    "ts", "tsx", "js", "jsx", "mjs", "json", "md", "rs", "toml", "py", "go", "c", "h", "cpp", "java", "kt", "rb", "sh",
+    "sql", "css", "html", "yml", "yaml", "txt",
+];
 /// A mention loses half its weight over this many later messages.
 const HALF_LIFE_MESSAGES: f64 = 120.0;
 
@@ -15,15 +21,40 @@ pub enum Mention {
     Output,
 }
 
+/// The file that a name belongs to. One that was changed has the better claim.
+#[derive(Clone)]
+pub struct Home {
+    pub path: Arc<str>,
+    pub changed: bool,
+}
+
+struct Name {
+    score: f64,
+    /// The last message that added to the score.
+    message: usize,
+    home: Option<Home>,
+}
+
 #[derive(Default)]
 pub struct Names {
-    /// Each name's score, and the last message that added to it.
-    scores: HashMap<CompactString, (f64, usize)>,
+    known: HashMap<CompactString, Name>,
     message: usize,
 }
 
+fn has_extension(name: &str) -> bool {
+    name.rsplit_once('.').is_some_and(|(_, end)| EXTENSIONS.contains(&end))
+}
+
+/// A path, or an identifier of several words. Plain, hyphenated and shouted words are only language, as is "and/or".
 fn looks_like_code(name: &str) -> bool {
-    name.bytes().skip(1).any(|byte| !byte.is_ascii_lowercase())
+    let has = |test: fn(&u8) -> bool| name.bytes().skip(1).any(|byte| test(&byte));
+    match name.as_bytes() {
+        [b'0'..=b'9' | b'-', ..] | [b'/', b'/', ..] | [b'~', b'~', ..] | [.., b'_'] | [] => false,
+        _ if has(|byte| *byte == b'@') || name.contains("...") => false,
+        [b'/' | b'~' | b'@', ..] => has(|byte| *byte == b'/'),
+        _ if name.contains(['/', '.']) => has_extension(name) || name.contains("src/") || name.starts_with("../"),
+        _ => name.contains('_') || (has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase) && !name.contains('-')),
+    }
 }
 
 /// Hashes, keys and encoded data.
@@ -32,16 +63,18 @@ fn looks_random(name: &str) -> bool {
 }
 
 fn split(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.as_bytes().split(|byte| !matches!(byte, b'-'..=b'9' | b'@'..=b'Z' | b'a'..=b'z' | b'_' | b'~'));
-    words
+    let in_word = |byte: &u8| matches!(byte, b'$' | b'\\' | b'-'..=b'9' | b'@'..=b'Z' | b'a'..=b'z' | b'_' | b'~');
+    text.as_bytes()
+        .split(move |byte| !in_word(byte))
         .filter(|word| word.len() >= *LENGTHS.start())
-        .filter_map(|word| Some(str::from_utf8(word).ok()?.trim_end_matches(['.', '-', '/'])))
-        .flat_map(|word| {
-            let is_file = word.contains('/') || word.bytes().rev().take(4).any(|byte| byte == b'.');
-            word.splitn(if is_file { 1 } else { usize::MAX }, '.')
+        .filter_map(|word| {
+            // What follows a backslash is an escape, and a path from a variable is no path.
+            let word = str::from_utf8(word).ok()?.split('\\').next()?;
+            let word = word.strip_prefix('$').map_or(word, |variable| variable.split('/').next().unwrap_or_default());
+            Some(word.trim_end_matches(['.', '-', '/', '$']))
         })
-        .filter(|name| LENGTHS.contains(&name.len()) && name.bytes().any(|byte| byte.is_ascii_alphabetic()))
-        .filter(|name| !looks_random(name))
+        .flat_map(|word| word.splitn(if word.contains('/') || has_extension(word) { 1 } else { usize::MAX }, '.'))
+        .filter(|name| LENGTHS.contains(&name.len()) && looks_like_code(name) && !looks_random(name))
 }
 
 fn decay(messages: usize) -> f64 {
@@ -49,38 +82,47 @@ fn decay(messages: usize) -> f64 {
 }
 
 impl Names {
-    /// Starts from an earlier ranking.
-    pub fn carrying(ranked: Vec<String>) -> Self {
-        let score = |(rank, name): (usize, String)| (name.into(), (12.0 / (1.0 + rank as f64 / 60.0), 0));
-        Self { scores: ranked.into_iter().enumerate().map(score).collect(), message: 0 }
+    /// Takes over a list of an earlier digest, best first.
+    pub fn carry(&mut self, ranked: Vec<String>, home: Option<Home>) {
+        let (best, halved_at) = if home.is_some() { (10.0, 20.0) } else { (8.0, 60.0) };
+        for (rank, name) in ranked.into_iter().enumerate().filter(|(_, name)| looks_like_code(name)) {
+            let score = best / (1.0 + rank as f64 / halved_at);
+            self.known.insert(name.into(), Name { score, message: 0, home: home.clone() });
+        }
     }
 
     pub fn next_message(&mut self) {
         self.message += 1;
     }
 
-    pub fn mention(&mut self, text: &str, mention: Mention) {
+    pub fn mention(&mut self, text: &str, mention: Mention, home: Option<&Home>) {
+        let weight = match mention {
+            Mention::Argument => 4.0,
+            Mention::Prose => 2.0,
+            Mention::Output => 1.0,
+        };
         for name in split(text) {
-            let weight = match mention {
-                Mention::Argument => 4.0,
-                Mention::Prose => 2.0,
-                Mention::Output => 1.0,
-            } * if looks_like_code(name) { 1.0 } else { 0.3 };
-            match self.scores.get_mut(name) {
-                Some((_, last)) if *last == self.message => {}
-                Some(known) => *known = (known.0 * decay(self.message - known.1) + weight, self.message),
-                None => drop(self.scores.insert(name.into(), (weight, self.message))),
+            let Some(known) = self.known.get_mut(name) else {
+                self.known.insert(name.into(), Name { score: weight, message: self.message, home: home.cloned() });
+                continue;
+            };
+            if known.message != self.message {
+                known.score = known.score * decay(self.message - known.message) + weight;
+                known.message = self.message;
+                if home.is_some_and(|home| home.changed || known.home.is_none()) {
+                    known.home = home.cloned();
+                }
             }
         }
     }
 
-    /// The best names for their length, within `budget` bytes.
-    pub fn ranked(self, budget: usize) -> Vec<String> {
-        let worth = |(name, (score, last)): (CompactString, (f64, usize))| {
-            (score * decay(self.message - last) / (name.len() as f64).sqrt(), name)
+    /// The best names for their length, best first.
+    pub fn ranked(self, most: usize) -> impl Iterator<Item = (String, Option<Home>)> {
+        let worth = |(text, name): (CompactString, Name)| {
+            (name.score * decay(self.message - name.message) / (text.len() as f64).sqrt(), text, name.home)
         };
-        let mut ranked: Vec<_> = self.scores.into_iter().map(worth).collect();
+        let mut ranked: Vec<_> = self.known.into_iter().map(worth).collect();
         ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
-        super::within(ranked.into_iter().map(|(_, name)| name.into_string()), budget).collect()
+        ranked.into_iter().take(most).map(|(_, text, home)| (text.into_string(), home))
     }
 }

@@ -1,15 +1,11 @@
-//! The compacted entries that may be recalled, in lower case. Built on the first search, and extended after that.
+//! The entries that may be recalled, in lower case. Built on the first search, and extended after that.
 
-use crate::text::line;
+use super::document::{Document, Role};
 use crate::transcript::branch::{self, Branch};
-use crate::transcript::message::{Message, Speaker};
-use crate::wire::items::each_leaf;
 use foldhash::{HashMap, HashSet};
 use forefold_abi::entries::{self, Id, Outline, Slot};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-const TOOL: &str = "recall_history";
 
 /// Entries `first` to `last` of the branch reached the provider unaltered, apart from the `hidden` ones.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -26,74 +22,69 @@ impl Seen {
     }
 }
 
-pub struct Document {
-    pub slot: Slot,
-    pub source: String,
-    pub lowered: String,
-}
-
+/// What may be recalled of one session.
 #[derive(Default)]
-pub struct Index {
+pub struct Shelf {
     /// Oldest first.
     pub documents: Vec<Document>,
-    /// Some history was left out for want of consent.
-    pub withheld: bool,
+    /// The messages that were left out for want of consent.
+    pub withheld: usize,
+    /// The user's messages on the whole branch.
+    pub prompts: usize,
     branch: Vec<Outline>,
     consented: bool,
     /// What each compaction entry recorded.
     records: HashMap<Id, Option<Seen>>,
 }
 
-/// Who said it, and what. `None` for what is never recalled.
-fn recallable(entry: Value) -> Option<(String, String)> {
-    let Message { speaker, mut text, calls } = Message::of(entry)?;
-    for call in calls.iter().filter(|call| call.name != TOOL) {
-        text += &format!("\n{}:", call.name);
-        each_leaf(&call.arguments, &mut |argument| text.extend([" ", argument]));
-    }
-    let source = match speaker {
-        Speaker::User => "user".into(),
-        Speaker::Assistant => "assistant".into(),
-        Speaker::Shell => "user's shell command".into(),
-        Speaker::Tool { name, .. } if name != TOOL => format!("output of {}", line(&name, 60)),
-        Speaker::Tool { .. } | Speaker::Other => return None,
-    };
-    Some((source, text))
-}
-
-/// `to_lowercase` is many times slower from the first character that is not ASCII, and few of those have a case.
-fn lowered(mut text: String) -> String {
-    text.make_ascii_lowercase();
-    let has_capitals = |line: &str| !line.is_ascii() && line.chars().any(|c| c.to_lowercase().ne([c]));
-    if !text.is_ascii() && text.lines().any(has_capitals) { text.to_lowercase() } else { text }
-}
-
-pub async fn originals(session: &dyn Branch, documents: &[&Document]) -> Option<Vec<String>> {
-    let slots: Vec<_> = documents.iter().map(|document| &document.slot).collect();
-    let mut texts = Vec::new();
-    branch::read(session, &slots, false, |_, entry| texts.push(recallable(entry).unwrap_or_default().1)).await?;
-    Some(texts)
+#[derive(Default)]
+pub struct Index {
+    /// The session's own, then its parent's, and so on.
+    pub(super) shelves: Vec<Shelf>,
+    /// The session has an ancestor whose file could not be read.
+    pub(super) lacks_a_parent: bool,
 }
 
 impl Index {
     /// A refresh that fails or is cancelled leaves an empty index, which the next one builds again.
-    pub async fn refresh(&mut self, session: &dyn Branch, consented: bool) -> Option<()> {
-        let mut index = std::mem::take(self);
-        index.extend(session, consented).await?;
+    pub(super) async fn refresh(&mut self, lineage: &[&dyn Branch], consented: bool) -> Option<()> {
+        let mut known = std::mem::take(self).shelves.into_iter();
+        let mut index = Self::default();
+        let mut changed = false;
+        for session in lineage {
+            let mut shelf = known.next().unwrap_or_default();
+            // Only the session itself must be there.
+            let Some(reshaped) = shelf.follow(*session).await else { break };
+            if shelf.branch.is_empty() && !index.shelves.is_empty() {
+                index.lacks_a_parent = true;
+                break;
+            }
+            changed |= reshaped || consented != shelf.consented;
+            if changed {
+                shelf.fill(*session, consented, &index.shelves).await?;
+            }
+            index.shelves.push(shelf);
+        }
         *self = index;
-        Some(())
+        (!self.shelves.is_empty()).then_some(())
     }
+}
 
-    async fn extend(&mut self, session: &dyn Branch, consented: bool) -> Option<()> {
+impl Shelf {
+    /// Catches up with the branch. Returns true if that may change what can be recalled.
+    async fn follow(&mut self, session: &dyn Branch) -> Option<bool> {
         let known_leaf = self.branch.last().map(|entry| entry.id.clone());
         let walked = branch::walk(session, None, known_leaf.as_deref(), |_| false).await?;
         let extends = known_leaf.is_some() && walked.first().map(|entry| &entry.id) == known_leaf.as_ref();
-        let reshaped = walked.iter().skip(1).any(|entry| matches!(entry.kind.as_str(), "compaction" | "context_edit"));
+        let new = &walked[usize::from(extends)..];
+        let reshaped = new.iter().any(|entry| matches!(entry.kind.as_str(), "compaction" | "context_edit"));
+        self.prompts = if extends { self.prompts } else { 0 } + new.iter().filter(|entry| entry.kind == "user").count();
         self.branch.truncate(if extends { self.branch.len() - 1 } else { 0 });
         self.branch.extend(walked);
-        if extends && !reshaped && consented == self.consented {
-            return Some(());
-        }
+        Some(reshaped || !extends)
+    }
+
+    async fn fill(&mut self, session: &dyn Branch, consented: bool, descendants: &[Shelf]) -> Option<()> {
         self.consented = consented;
         let slots = entries::with_edits(self.branch.clone());
         let unread = |slot: &&Slot| slot.entry.kind == "compaction" && !self.records.contains_key(&slot.entry.id);
@@ -102,24 +93,45 @@ impl Index {
             self.records.insert(slot.entry.id.clone(), Seen::recorded_in(&entry["details"]));
         };
         branch::read(session, &compactions, false, record).await?;
-        let allowed = self.allowed(&slots);
+        let allowed = self.allowed(&slots, descendants);
 
         let key = |slot: &Slot| (slot.entry.id.clone(), slot.edit.clone());
         let mut known: HashMap<_, _> =
             self.documents.drain(..).map(|document| (key(&document.slot), document)).collect();
-        let missing: Vec<_> = allowed.iter().copied().filter(|slot| !known.contains_key(&key(slot))).collect();
-        let add = |slot: &Slot, entry| {
-            let document =
-                |(source, text): (_, String)| Document { slot: slot.clone(), source, lowered: lowered(text) };
-            known.extend(recallable(entry).map(|found| (key(slot), document(found))));
-        };
+        let missing: Vec<_> =
+            allowed.iter().map(|at| &slots[*at]).filter(|slot| !known.contains_key(&key(slot))).collect();
+        let add = |slot: &Slot, entry| known.extend(Document::of(slot, entry).map(|document| (key(slot), document)));
         branch::read(session, &missing, false, add).await?;
-        self.documents = allowed.iter().filter_map(|slot| known.remove(&key(slot))).collect();
+
+        let count = |prompts: &mut usize, slot: &Slot| {
+            *prompts += usize::from(slot.entry.kind == "user");
+            Some(*prompts)
+        };
+        let prompts: Vec<usize> = slots.iter().scan(0, count).collect();
+        let placed = |at: &usize| Some(Document { prompt: prompts[*at], ..known.remove(&key(&slots[*at]))? });
+        self.documents = allowed.iter().filter_map(placed).collect();
+        self.name_results();
         Some(())
     }
 
-    /// The messages before the context that the provider saw unaltered; with consent, also those without a record.
-    fn allowed<'a>(&mut self, slots: &'a [Slot]) -> Vec<&'a Slot> {
+    /// Gives each result the path or command of its call, where that may be recalled too.
+    fn name_results(&mut self) {
+        let mut calls = Vec::new();
+        for document in &mut self.documents {
+            match (document.role, document.uses.as_mut_slice()) {
+                (Role::Assistant, uses) => calls = uses.to_vec(),
+                (Role::Tool, [result]) => {
+                    let call = calls.iter().find(|call| call.call_id == result.call_id);
+                    result.subject = call.map(|call| call.subject.clone()).unwrap_or_default();
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// The places of the messages out of context that the provider saw unaltered; with consent, also of those without
+    /// a record. All of an ancestor is out of context, but what was copied from it is judged in the copy.
+    fn allowed(&mut self, slots: &[Slot], descendants: &[Shelf]) -> Vec<usize> {
         let position: HashMap<_, _> = slots.iter().enumerate().map(|(at, slot)| (slot.entry.id.as_str(), at)).collect();
         let (mut recorded, mut hidden, mut context_start) = (vec![false; slots.len()], HashSet::default(), 0);
         for (at, Slot { entry, .. }) in slots.iter().enumerate().filter(|(_, slot)| slot.entry.kind == "compaction") {
@@ -132,20 +144,15 @@ impl Index {
                 hidden.extend(seen.hidden.iter().map(String::as_str));
             }
         }
-        let compacted = slots[..context_start].iter().zip(recorded);
-        let candidates: Vec<_> =
-            compacted.filter(|(slot, _)| slot.entry.is_message() && !hidden.contains(&*slot.entry.id)).collect();
-        self.withheld = !self.consented && candidates.iter().any(|(_, recorded)| !recorded);
-        candidates.into_iter().filter(|(_, recorded)| *recorded || self.consented).map(|(slot, _)| slot).collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_quick_lower_case_agrees_with_the_slow_one() {
-        for text in ["Plain", "§1§ Marked\n数据 X", "Plain\nÜBER ΟΔΟΣ", "ǅ"] {
-            assert_eq!(super::lowered(text.into()), text.to_lowercase());
-        }
+        let copied: HashSet<_> = descendants.iter().flat_map(|shelf| &shelf.branch).map(|entry| &entry.id).collect();
+        let end = if descendants.is_empty() { context_start } else { slots.len() };
+        let is_candidate = |at: &usize| {
+            let entry = &slots[*at].entry;
+            entry.is_message() && !hidden.contains(&*entry.id) && !copied.contains(&entry.id)
+        };
+        let (allowed, withheld): (Vec<_>, Vec<_>) =
+            (0..end).filter(is_candidate).partition(|at| recorded[*at] || self.consented);
+        self.withheld = withheld.len();
+        allowed
     }
 }

@@ -104,7 +104,10 @@ impl Pi {
         let ((call, input), sessions) =
             (self.begin(Event::Command { args: String::new(), idle: true }), self.sessions.lock().clone());
         let trouble = self.trouble.lock().take();
-        forefold::remote(input, World { sessions: &sessions, host: &call, transport: &call }).now_or_never().unwrap();
+        // It yields while it reads a long branch, but nothing else may run meanwhile.
+        let mut shown = Box::pin(forefold::remote(input, World { sessions: &sessions, host: &call, transport: &call }));
+        (0..1000).find_map(|_| (&mut shown).now_or_never()).unwrap();
+        drop(shown);
         *self.trouble.lock() = trouble;
         call.shown.into_inner()
     }

@@ -1,6 +1,7 @@
-// Anthropic's Messages API, with on-demand compaction and threads.
+// Anthropic's Messages API, with on-demand compaction, threads and signed thinking.
 
 import { asksForSummary, countTokens, demand } from "./provider.js";
+import { demandBound, extend, signsThinking } from "./thinking.js";
 
 const BETA = "compact-2026-09-04";
 const blocksOf = ({ content }) => (Array.isArray(content) ? content : [{ type: "text", text: content }]);
@@ -9,6 +10,22 @@ const unmarked = (value) => JSON.stringify(value, (key, field) => (key === "cach
 export function classify({ body }) {
   if (body.compaction) return "anthropic";
   return asksForSummary(JSON.stringify(body.messages.findLast(({ role }) => role !== "system"))) ? "summary" : "turn";
+}
+
+export function outline({ messages, tools }) {
+  const roleOf = (message) => (blocksOf(message).at(-1)?.type === "tool_result" ? "tool" : message.role);
+  return { roles: messages.map(roleOf).filter((role) => role !== "system"), offersTools: tools?.length > 0 };
+}
+
+export function deltas(text) {
+  const message = { id: "msg_0", role: "assistant", content: [], usage: { input_tokens: 0, output_tokens: 0 } };
+  return {
+    opening: [
+      { type: "message_start", message },
+      { type: "content_block_start", index: 0, content_block: { type: "text", text: "" } },
+    ],
+    delta: { type: "content_block_delta", index: 0, delta: { type: "text_delta", text } },
+  };
 }
 
 /** Expands a continued thread. Each reply can be continued once. */
@@ -50,6 +67,7 @@ function validate(provider, request, body) {
     demand(request.item.content === content, "altered", "compaction_content_mismatch");
   }
   if (!body.compaction) return demand(messages.findLast(({ role }) => role !== "system").role === "user", "prefill");
+  demand(request.profile === "anthropic", "compaction: Extra inputs are not permitted", "unsupported");
   demand(!/haiku-4-5/.test(body.model), "compaction: not supported by this model");
   const forced = /any|tool/.test(body.tool_choice?.type);
   demand(
@@ -59,9 +77,39 @@ function validate(provider, request, body) {
   demand(!(body.compaction.instructions?.length > 16_384), "instructions too long");
 }
 
+/** Counts the thinking that holds and that is dropped, and returns what the next thinking or block is bound to. */
+function checkThinking(request, body) {
+  const head = extend("", [body.system, body.tools]);
+  const mayDrop = body.thinking?.block_binding?.prefix_mismatch_behavior === "drop_block";
+  let fingerprint = head;
+  request.thinking = { kept: 0, dropped: 0 };
+  for (const [at, message] of body.messages.entries()) {
+    for (const [index, block] of blocksOf(message).entries()) {
+      if (block.type === "thinking") {
+        const isBound = !signsThinking(body.model) || block.signature === fingerprint;
+        demandBound(isBound || mayDrop, `messages.${at}.content.${index}`);
+        request.thinking[isBound ? "kept" : "dropped"]++;
+      } else if (block.type === "compaction" && request.item.head === head) fingerprint = request.item.fingerprint;
+      else fingerprint = extend(fingerprint, [message.role, block]);
+    }
+  }
+  return { head, fingerprint };
+}
+
+/** The vendor only drops the tail's thinking for this, so the request is served and the violation is recorded. */
+function checkKeptReply(provider, { item, kind }, { messages }) {
+  const isKeptReply = (message) =>
+    blocksOf(message).some(({ id }) => item?.fingerprint && provider.answered.get(id) === item.fingerprint);
+  const directly = blocksOf(messages[0]).length > 1 ? 0 : 1;
+  if (messages.findIndex(isKeptReply) > directly)
+    provider.violations.push(`${kind}: the kept reply does not follow the block directly`);
+}
+
 export async function serve(provider, request, out) {
   const body = expand(provider, request);
   validate(provider, request, body);
+  const binding = checkThinking(request, body);
+  checkKeptReply(provider, request, body);
   const hasPrompt =
     Boolean(body.system) || body.messages.some(({ role, content }) => role === "system" && content.length);
   Object.assign(request, { hasTools: body.tools?.length > 0, hasPrompt });
@@ -88,20 +136,23 @@ export async function serve(provider, request, out) {
   let content = [];
   let end;
   if (body.compaction) {
-    const item = Object.assign(provider.mint(request, {}), { content: provider.summary(request) });
+    const item = Object.assign(provider.mint(request, binding), { content: provider.summary(request) });
     if (!request.fault?.stop) content = [{ type: "compaction", content: item.content, signature: item.secret }];
     const iterations = [{ type: "compaction", output_tokens: countTokens(item.content), ...tokens }];
     request.usage = iterations[0];
     end = { delta: { stop_reason: request.fault?.stop ?? "compaction" }, usage: { output_tokens: 0, iterations } };
   } else {
-    const { text, calls = [], stop } = await provider.answer(request);
+    const { text, thinking, calls = [], stop } = await provider.answer(request);
     const uses = calls.map((call) => ({
       type: "tool_use",
       id: provider.id("toolu"),
       name: call.name,
       input: call.arguments,
     }));
-    content = [...(text === undefined ? [] : [{ type: "text", text }]), ...uses];
+    for (const use of uses) provider.answered.set(use.id, binding.fingerprint);
+    const thinks = thinking || (signsThinking(body.model) && /enabled|adaptive/.test(body.thinking?.type));
+    const thought = { type: "thinking", thinking: thinking ?? "Next step.", signature: binding.fingerprint };
+    content = [...(thinks ? [thought] : []), ...(text === undefined ? [] : [{ type: "text", text }]), ...uses];
     const reason = stop ? "max_tokens" : calls.length ? "tool_use" : "end_turn";
     end = {
       delta: { stop_reason: reason },
@@ -109,13 +160,18 @@ export async function serve(provider, request, out) {
     };
   }
   for (const [index, block] of content.entries()) {
-    const [empty, delta] = {
+    const [empty, ...changes] = {
+      thinking: [
+        { thinking: "", signature: "" },
+        { type: "thinking_delta", thinking: block.thinking },
+        { type: "signature_delta", signature: block.signature },
+      ],
       text: [{ text: "" }, { type: "text_delta", text: block.text }],
       tool_use: [{ input: {} }, { type: "input_json_delta", partial_json: JSON.stringify(block.input) }],
       compaction: [],
     }[block.type];
     out.event({ type: "content_block_start", index, content_block: { ...block, ...empty } });
-    if (delta) out.event({ type: "content_block_delta", index, delta });
+    for (const delta of changes) out.event({ type: "content_block_delta", index, delta });
     out.event({ type: "content_block_stop", index });
   }
   provider.threads ??= new Map();
@@ -126,5 +182,6 @@ export async function serve(provider, request, out) {
 
 export function refusal({ code, message }) {
   const text = code === "context_length_exceeded" ? "prompt is too long" : message;
-  return { type: "error", error: { type: "invalid_request_error", message: text, details: { error_code: code } } };
+  const details = code === "thinking_prefix_mismatch" ? undefined : { error_code: code };
+  return { type: "error", error: { type: "invalid_request_error", message: text, details } };
 }

@@ -22,6 +22,8 @@ export function demand(condition, message, code = "invalid_request", status = 40
 
 export const marksIn = (text) => [...text.matchAll(/§(\d+)§/g)].map((match) => Number(match[1]));
 
+export const countImages = (json) => json.split("iVBORw0KGgo").length - 1;
+
 export function countTokens(json) {
   const parts = json.split(/iVBORw0KGgo[\w+/=]*/);
   const [text, images] = [parts.join(""), parts.length - 1];
@@ -45,6 +47,8 @@ export class Provider {
   plain = false;
   /** Picks a fault for a request, or nothing. */
   fault = () => undefined;
+  /** Turns the true counts into those that chat completions report, or into none. */
+  report = (counts) => counts;
   /** Overrides the reply to an ordinary request. */
   script = () => undefined;
   /** Arguments of the `work` calls that the model makes while `remaining` lasts. */
@@ -53,6 +57,8 @@ export class Provider {
   issued = 0;
   lastId = 0;
   items = new Map();
+  /** By a call's id, the fingerprint of the conversation that it answered. */
+  answered = new Map();
   #prefixes = new Set();
 
   id(prefix) {
@@ -104,12 +110,13 @@ export class Provider {
     return `## Goal\nKeep working.\n## Done\nSteps ${marks}\n## Notes\n${"Nothing else of note happened. ".repeat(40)}`;
   }
 
-  /** The model's answer: `{ text }` or `{ calls }`, with `stop` if it was cut off. */
+  /** The model's answer: `{ text }`, `{ calls }` or `{ thinking }`, with `stop` if it was cut off. */
   async answer(request) {
     if (request.kind === "summary") return request.fault?.reply ?? { text: this.summary(request) };
     const scripted = await this.script(request);
     if (scripted) return scripted;
-    if (this.remaining <= 0) return { text: "All done." };
+    request.endsTask = this.remaining <= 0;
+    if (request.endsTask) return { text: "All done." };
     this.remaining--;
     return { calls: [{ name: "work", arguments: { n: ++this.issued, ...this.work } }] };
   }
@@ -117,17 +124,28 @@ export class Provider {
   /** Takes as long as a compaction does, with a sign of life now and then. */
   async think(request, keepAlive) {
     request.thinkingFrom = performance.now();
-    const until = performance.now() + (request.fault?.ms ?? (request.kind === "turn" ? 0 : this.compactionMs));
-    while (performance.now() < until && !request.closedEarly) {
-      await sleep(Math.min(250, until - performance.now()));
+    const usualMs = request.kind === "turn" ? 0 : this.compactionMs;
+    const left = () => request.thinkingFrom + (request.fault?.ms ?? usualMs) - performance.now();
+    while (left() > 0 && !request.closedEarly && !request.fault?.until?.()) {
+      await sleep(Math.min(request.fault?.until ? 10 : 250, left()));
       keepAlive();
     }
   }
 }
 
+const SUMMARY_PROMPTS = {
+  plugin: /Write it now, as plain text/i,
+  pi: /context checkpoint summary|structured summary|concise checkpoint/i,
+  neighbour: /Record your observations/,
+};
+
 /** A summary request is known by its last words, as a model would know it. */
 export function asksForSummary(lastInput) {
-  return /Write it now, as plain text|context checkpoint summary|structured summary|concise checkpoint/i.test(
-    lastInput,
-  );
+  return Object.values(SUMMARY_PROMPTS).some((prompt) => prompt.test(lastInput));
+}
+
+/** Who sent a request: the `agent`, the `plugin`, `pi` for its own summary, or a `neighbour`. */
+export function authorOf({ kind, text }) {
+  if (kind !== "summary") return kind === "turn" ? "agent" : "plugin";
+  return Object.keys(SUMMARY_PROMPTS).find((author) => SUMMARY_PROMPTS[author].test(text));
 }

@@ -69,6 +69,11 @@ function admit(provider, request) {
     "more than one item",
     "invalid_encrypted_content",
   );
+  if (profile === "xai")
+    demand(
+      input.findIndex(({ type }) => type === "compaction") <= 0,
+      "The compaction item must be first in the input.",
+    );
   const units = input.map((entry) => {
     if (entry.type === "reasoning" && entry.encrypted_content?.startsWith("for:")) {
       const message = `The encrypted content for item ${entry.id} could not be verified.`;
@@ -140,6 +145,27 @@ export function classify({ body, path }) {
   return asksForSummary(JSON.stringify(body.input.findLast(({ type }) => type !== "configuration_update")))
     ? "summary"
     : "turn";
+}
+
+export function outline({ input, tools }) {
+  const roleOf = ({ type, role }) => {
+    if (type?.endsWith("_call_output")) return "tool";
+    if (type?.endsWith("_call")) return "assistant";
+    return role === "user" || role === "assistant" ? role : [];
+  };
+  const offersTools = tools?.length > 0 || input.some((item) => item.tools?.length > 0);
+  return { roles: input.flatMap(roleOf), offersTools };
+}
+
+export function deltas(text) {
+  const item = { type: "message", id: "msg_0", role: "assistant", content: [] };
+  return {
+    opening: [
+      { type: "response.created", response: { id: "resp_0" } },
+      { type: "response.output_item.added", output_index: 0, item },
+    ],
+    delta: { type: "response.output_text.delta", output_index: 0, item_id: item.id, content_index: 0, delta: text },
+  };
 }
 
 async function compactEndpoint(provider, request, out) {
@@ -235,6 +261,10 @@ export async function serve(provider, request, out) {
   return { id, output, leaveOpen: kind === "trigger" && odd && !provider.plain };
 }
 
-export function refusal({ code, message }) {
+export function refusal({ code, message }, { profile }) {
+  if (profile === "xai") {
+    const undecodable = "Could not decode the compaction blob. Ensure it is unmodified from the compact response.";
+    return { code: "invalid-argument", error: code === "invalid_encrypted_content" ? undecodable : message };
+  }
   return { error: { type: "invalid_request_error", code, message } };
 }

@@ -3,7 +3,7 @@
 // Faults: { status, body, headers } refuses; { drop: "before-headers" | "mid-stream" | "before-final" } hangs up;
 // { stall } goes silent; { ms } takes that long; { event } ends a stream with it; { items } sets how many opaque
 // items come back; { reply } replaces a summary; { stop } is Anthropic's 200 without a block; { usage } and
-// { reportedTokens } set what is reported.
+// { reportedTokens } set what is reported; { until } ends the wait of { ms } once it holds; { endless } floods.
 
 import { once } from "node:events";
 import { createServer } from "node:http";
@@ -11,12 +11,14 @@ import { buffer } from "node:stream/consumers";
 import { zstdDecompressSync } from "node:zlib";
 import { WebSocketServer } from "ws";
 import * as anthropic from "./anthropic.js";
+import { isInFlight } from "./contention.js";
+import { flood } from "./endless.js";
 import { bedrock, chat, google } from "./plain.js";
-import { Provider, Refusal } from "./provider.js";
+import { authorOf, countImages, Provider, Refusal } from "./provider.js";
 import * as responses from "./responses.js";
 
 const EXPECTED_REFUSALS =
-  /context_length_exceeded|invalid_encrypted_content|signature_invalid|not_found|invalid_value|unsupported|hardened/;
+  /context_length_exceeded|invalid_encrypted_content|signature_invalid|not_found|invalid_value|unsupported|hardened|prefix_mismatch/;
 
 function formatOf(path) {
   if (path.includes("/responses")) return responses;
@@ -28,6 +30,10 @@ function formatOf(path) {
 export class Backend extends Provider {
   /** Whether requests keep their bodies, which a long run cannot afford. */
   keepBodies = true;
+  /** Sent with every HTTP response. */
+  headers = {};
+  /** Picks a fault for a request that arrives while others are in flight; see contention.js. */
+  contention;
   port = 0;
   #server;
   #sockets = new WebSocketServer({ noServer: true });
@@ -61,13 +67,23 @@ export class Backend extends Provider {
     request.profile = request.path.split("/")[1];
     request.kind = format.classify(request);
     request.issued = this.issued;
+    Object.assign(request, format.outline(request.body), { images: countImages(request.text) });
+    request.author = authorOf(request);
+    request.isTranscript = request.kind === "summary" && request.roles.length === 1 && !request.offersTools;
+    // Copilot refuses nothing here, but bills each request that says `user` as a prompt.
+    if (request.profile === "copilot" && request.author === "plugin" && request.headers["x-initiator"] !== "agent")
+      this.violations.push(`${request.kind}: X-Initiator is not agent`);
+    const earlier = this.contention ? this.requests.filter(isInFlight) : [];
     this.requests.push(request);
-    request.fault = this.fault(request) ?? undefined;
+    const collision = earlier.length > 0 && (await this.contention(request, earlier, this.window));
+    if (request.closedEarly) return undefined;
+    request.fault = collision || (this.fault(request) ?? undefined);
     const tooLarge = request.bytes > this.maxBytes && { status: 413, body: "<html><h1>Too Large</h1></html>" };
-    const { status, body, headers, drop, stall } = tooLarge || request.fault || {};
+    const { status, body, headers, drop, stall, endless } = tooLarge || request.fault || {};
     request.refused = status;
     try {
       if (status) out.refuse(status, body ?? { error: { message: "unavailable" } }, headers);
+      else if (endless) await out.flood(format);
       else if (drop === "before-headers") out.drop();
       else if (drop === "mid-stream" || stall) {
         out.raw(": hello\n\n");
@@ -78,7 +94,7 @@ export class Backend extends Provider {
       if (!(error instanceof Refusal)) throw error;
       request.refused = error.code;
       if (!EXPECTED_REFUSALS.test(error.code)) this.violations.push(`${request.kind}: ${error.message}`);
-      out.refuse(error.status, format.refusal(error));
+      out.refuse(error.status, format.refusal(error, request));
     } finally {
       request.endedAt = performance.now();
       if (!this.keepBodies) Object.assign(request, { body: undefined, text: undefined });
@@ -92,6 +108,7 @@ export class Backend extends Provider {
     const path = new URL(message.url, this.url).pathname;
     const request = { at, path, headers: message.headers, text, bytes: text.length, body: JSON.parse(text) };
     response.on("close", () => Object.assign(request, { closed: true, closedEarly: !request.endedAt }));
+    response.setHeaders(new Map(Object.entries(this.headers)));
     const write = (data) => {
       if (!response.headersSent) response.writeHead(200, { "content-type": "text/event-stream" });
       response.write(data);
@@ -110,7 +127,9 @@ export class Backend extends Provider {
       parts.forEach(write);
     };
     const drop = () => response.socket?.end();
-    const result = await this.#serve(request, { event, raw: write, refuse, json: (body) => refuse(200, body), drop });
+    const json = (body) => refuse(200, body);
+    const out = { event, raw: write, refuse, json, drop, flood: (format) => flood(format, request, response) };
+    const result = await this.#serve(request, out);
     if (!result?.leaveOpen && !request.fault?.drop) response.end();
   }
 

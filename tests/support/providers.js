@@ -37,6 +37,20 @@ export const OTHERS = {
   bare: { model: "bare/gpt-5.5", path: "bare/v1", api: "openai-responses" },
   sibling: { model: "openai-codex/gpt-6-sol", path: "codex" },
   haiku: { model: "anthropic/claude-haiku-4-5", path: "anthropic" },
+  claudeRelay: {
+    model: "relay/claude-opus-5-6",
+    path: "relay",
+    api: "anthropic-messages",
+    traits: { reasoning: true },
+  },
+  claudeChat: {
+    model: "switchboard/claude-opus-5-6",
+    path: "chat/v1",
+    api: "openai-completions",
+    traits: { reasoning: true },
+  },
+  unpriced: { model: "home/qwen", path: "chat/v1", api: "openai-completions", traits: { cost: undefined } },
+  roomy: { model: "roomy/qwen", path: "chat/v1", api: "openai-completions", traits: { contextWindow: 400_000 } },
 };
 
 export function codexLogin(account, nonce = "") {
@@ -47,11 +61,12 @@ export function codexLogin(account, nonce = "") {
 
 export function modelsJson(url, limits) {
   const providers = {};
-  for (const { model, path, api } of Object.values({ ...ROWS, ...OTHERS })) {
+  for (const { model, path, api, traits } of Object.values({ ...ROWS, ...OTHERS })) {
     const [name, id] = model.split("/");
     providers[name] ??= { baseUrl: `${url}/${path}`, ...(name !== "openai-codex" && { apiKey: "sk-made-up" }) };
     const cost = { input: 2, output: 8, cacheRead: 0.2, cacheWrite: 2.5 };
-    if (api) Object.assign(providers[name], { api, models: [{ id, input: ["text", "image"], cost, ...limits }] });
+    if (api)
+      Object.assign(providers[name], { api, models: [{ id, input: ["text", "image"], cost, ...limits, ...traits }] });
     else providers[name].modelOverrides = { ...providers[name].modelOverrides, [id]: { ...limits } };
   }
   providers.anthropic.compat = { supportsMessageThreads: true };

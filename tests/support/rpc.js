@@ -14,6 +14,8 @@ export async function until(condition, what = String(condition), ms = 60_000) {
 
 export class Rpc {
   events = [];
+  /** The error of each failed reply that a client was shown. */
+  errors = [];
   /** Answers a dialog's request, or leaves it open. */
   dialog = () => undefined;
   patienceMs = 60_000;
@@ -24,6 +26,8 @@ export class Rpc {
     child.stdin.on("error", () => {});
     child.stderr.on("data", (data) => (this.stderr += data));
     createInterface({ input: child.stdout }).on("line", (line) => {
+      if (line.startsWith('{"type":"message_end"') && line.includes('"stopReason":"error"') && line.endsWith("}"))
+        this.errors.push(JSON.parse(line).message.errorMessage);
       if (/^\{"type":"(message_|tool_execution|agent_end|turn_)/.test(line) || !line.endsWith("}")) return;
       const event = JSON.parse(line);
       if (event.entry) event.entry = { type: event.entry.type };

@@ -16,10 +16,17 @@ import { Tui } from "./tui.js";
 export const root = fileURLToPath(new URL("../..", import.meta.url));
 export const PI = join(root, "node_modules/@earendil-works/pi-coding-agent/dist/bundle/cli.js");
 export const PEER = join(root, "node_modules/@signalridge/pi-codex-compact");
+export const testExtension = (name) => join(root, `tests/extensions/${name}.js`);
 export const SHARED_SESSIONS = join(root, "../shared/sessions");
 export const needsSharedSessions = { skip: !existsSync(SHARED_SESSIONS) && "../shared/sessions is absent" };
 /** Prepares at 20,000 tokens, commits at 40,000, and must wait above 83,616. */
 export const SMALL = { contextWindow: 100_000, maxTokens: 60_000 };
+/** Options for a world in which Pi compacts above 24,000 tokens, after nine calls. */
+export const TINY = {
+  limits: { contextWindow: 32_000, maxTokens: 8000 },
+  settings: { compaction: { reserveTokens: 8000, keepRecentTokens: 5000 } },
+  backend: { work: { bytes: 10_000, ms: 10 } },
+};
 
 export const WHEN = "preemptive-compaction";
 export const BY_HAND = { [WHEN]: { enabled: false } };
@@ -96,7 +103,7 @@ export class World {
   }
 
   launch({ row = ROWS.codex, extensions = [root], args = [], env = {}, runtime = process.execPath } = {}, ...rest) {
-    const loaded = [join(root, "tests/extensions/work.js"), ...extensions].flatMap((path) => ["-e", path]);
+    const loaded = [testExtension("work"), ...extensions].flatMap((path) => ["-e", path]);
     const model = row ? ["--model", row.model] : [];
     const aws = { AWS_BEDROCK_SKIP_AUTH: "1", AWS_BEDROCK_FORCE_HTTP1: "1", AWS_EC2_METADATA_DISABLED: "true" };
     const pi = { PI_OFFLINE: "1", PI_CODING_AGENT_DIR: join(this.home, "agent") };

@@ -53,9 +53,15 @@ pub enum Ask {
         items: Vec<Value>,
         /// Numeric fields to set, by JSON pointer.
         set: BTreeMap<String, u64>,
-        /// Give up after this long without a byte, or after this many.
-        silence_ms: u64,
-        max_bytes: Option<usize>,
+        #[serde(flatten)]
+        sending: Sending,
+    },
+    /// Send one message to the witness's model, with no tools and no thinking. Answered with a `Carried`.
+    Complete {
+        #[serde(flatten)]
+        completion: Completion,
+        #[serde(flatten)]
+        sending: Sending,
     },
     /// Run the `session_before_compact` chain with reason `boundary`. Answered with an `Outcome`.
     Compact {
@@ -94,6 +100,8 @@ pub enum Ask {
         #[cfg_attr(test, ts(type = "unknown"))]
         details: Value,
     },
+    /// Have the host run its own compaction between these two turns, with no abort.
+    HostCompactInPlace,
     /// Start a turn with this hidden message.
     Send {
         text: String,
@@ -117,6 +125,26 @@ pub enum Ask {
     TranscriptTail {
         blocks: u64,
     },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase", default)]
+pub struct Sending {
+    /// Give up after this long without a byte, or after this many.
+    pub silence_ms: u64,
+    pub max_bytes: usize,
+    /// To be set over the host's own.
+    pub headers: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct Completion {
+    pub system: String,
+    pub text: String,
+    pub max_tokens: u64,
 }
 
 /// An answer that says more than `null` does.

@@ -119,6 +119,8 @@ pub struct WitnessRef {
     /// `provider/id`.
     pub model: String,
     pub error: Option<ProviderError>,
+    /// The `Server` header of the model's latest response.
+    pub server: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -184,6 +186,25 @@ pub enum Event {
         /// Of those, the tokens out.
         #[serde(default, deserialize_with = "optional_count")]
         output: Option<u64>,
+        /// For a successful reply with no usage: the size of its request.
+        request: Option<Size>,
+    },
+    /// An ordinary request is about to go out during a `prepare` call. Results in an `Overlap`.
+    TurnStarting {
+        /// The longest that the server has taken to begin an answer outside such a call.
+        slowest_ms: u64,
+    },
+    /// That request has failed, or with no `error` has run out of patience. If this results in an `Overlap`, a failed
+    /// one is sent again and nobody is told.
+    TurnTroubled {
+        error: Option<ProviderError>,
+    },
+    /// The host's other extensions have had their say on a compaction, and the modules' verdict is not the last word.
+    /// Results in `true` if it is to stand all the same.
+    Overruled {
+        by: LastWord,
+        /// The modules had given a verdict.
+        answered: bool,
     },
     /// Compact in the background. The call lasts as long as the work.
     Prepare,
@@ -315,6 +336,26 @@ pub struct Watch {
     pub quiet_bytes: u32,
 }
 
+/// How an ordinary request is to meet a `prepare` call.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
+#[serde(rename_all = "camelCase", default)]
+pub struct Overlap {
+    /// The call is ending. Wait for that, and then for this long.
+    pub settle_ms: Option<u64>,
+    /// Say so if the answer has not begun within this time.
+    pub patience_ms: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "snake_case")]
+pub enum LastWord {
+    Compaction,
+    /// The host would write its own summary.
+    Nothing,
+}
+
 /// How to rewrite each request until the compaction, notes, model or credential change.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -325,7 +366,12 @@ pub struct Replay {
     /// Wire items that go before the summary.
     #[cfg_attr(test, ts(type = "unknown[]"))]
     pub history: Vec<Value>,
+    /// Wire items that go first in the conversation, with no empty system message after them.
+    #[cfg_attr(test, ts(type = "unknown[]"))]
+    pub leading: Vec<Value>,
     pub keep_summary: bool,
+    /// Before any payload filter, move the summary behind the replies and tool results up to this time.
+    pub summary_after: u64,
     /// Added to the payload's `betas` along with the history.
     pub betas: Vec<String>,
     /// Timestamps of the messages after the summary that the history already holds.

@@ -35,8 +35,8 @@ fn typescript_is_current() {
     }
     declare!(
         events::{Input, Facts, Mode, Model, Prices, Boundary, WitnessRef, ProviderError, Note, Event, Reason},
-        events::{Verdict, Compaction, Usage, Cost, Watch, Replay, Retry, Export, Recall},
-        asks::{Ask, Unanswered, Cannot, Level, Outcome, WitnessPage, Loadout, Endpoint, Carried},
+        events::{Verdict, Compaction, Usage, Cost, Watch, Overlap, LastWord, Replay, Retry, Export, Recall},
+        asks::{Ask, Sending, Unanswered, Cannot, Level, Outcome, WitnessPage, Loadout, Endpoint, Carried},
         entries::{Outline, Size}
     );
     let text: String = text.lines().map(|line| format!("{}\n", line.trim_end())).collect();

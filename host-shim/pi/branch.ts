@@ -27,14 +27,18 @@ export function sizeOf({ content, output, summary, excludeFromContext }: Sized):
   return { bytes: excludeFromContext ? 0 : bytes, images: blocks.filter((block) => block?.type === "image").length };
 }
 
+export function outlineOf(entry: SessionEntry): Outline {
+  const message = entry.type === "message" ? entry.message : undefined;
+  const target =
+    entry.type === "context_edit" ? entry.targetId : entry.type === "compaction" ? entry.firstKeptEntryId : null;
+  const size = sizeOf((message ?? entry) as Sized);
+  return { id: entry.id, parentId: entry.parentId, kind: message?.role ?? entry.type, size, target };
+}
+
 export function outlines(sessions: Sessions, leaf: string | null, until: string | null, limit: number): Outline[] {
   const page: Outline[] = [];
   for (const entry of ancestors(sessions, leaf ?? sessions.getLeafId())) {
-    const message = entry.type === "message" ? entry.message : undefined;
-    const target =
-      entry.type === "context_edit" ? entry.targetId : entry.type === "compaction" ? entry.firstKeptEntryId : null;
-    const size = sizeOf((message ?? entry) as Sized);
-    page.push({ id: entry.id, parentId: entry.parentId, kind: message?.role ?? entry.type, size, target });
+    page.push(outlineOf(entry));
     if (page.length >= limit || entry.id === until || entry.type === "compaction") break;
   }
   return page;

@@ -28,7 +28,7 @@ export async function summariseUnaided(
   const prompt = await render(ctx, witness, [{ role: "user", content: PROMPT, timestamp: 0 }]);
   if (!Array.isArray(prompt)) return undefined;
   const items = [...(conversationOf(witness.payload)?.items ?? witness.messages).keys(), ...prompt];
-  const ask = { type: "carry" as const, items, set: {}, silenceMs: 300_000, maxBytes: 8 << 20 };
+  const ask = { type: "carry" as const, items, set: {}, silenceMs: 300_000, maxBytes: 8 << 20, headers: {} };
   const { content, stopReason, usage } = (await carry(ctx, witness, ask, signal)).message as AssistantMessage;
   const summary = content.map((block) => (block.type === "text" ? block.text : "")).join("");
   if (stopReason !== "stop" || !summary.trim()) return undefined;

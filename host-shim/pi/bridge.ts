@@ -6,8 +6,10 @@ import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-a
 import { type Host, pull } from "./addon.ts";
 import { BranchWatch, outlines, slim } from "./branch.ts";
 import type { Ask, Event, Facts } from "./generated.ts";
+import { Traffic } from "./overlap.ts";
+import type { Internals } from "./private.ts";
 import { Replayer } from "./replay.ts";
-import { carry, endpoint, loadout, page, render, renderHistory, whyNot } from "./side-requests.ts";
+import { carry, complete, endpoint, loadout, page, render, renderHistory, whyNot } from "./side-requests.ts";
 import { notify, onKey, trimRenderedTranscript, UI_KEY } from "./ui.ts";
 import { Tap, type Witness } from "./witness.ts";
 
@@ -43,18 +45,29 @@ interface Call extends CallOptions {
 
 export class Bridge {
   readonly tap: Tap;
-  readonly closed: AbortController = new AbortController();
+  readonly closed: AbortController;
+  readonly internals: Internals;
   readonly branch: BranchWatch = new BranchWatch();
   /** Counts the user's inputs. */
   inputs = 0;
   private transcriptTail = Number.POSITIVE_INFINITY;
   private readonly reported: Set<string> = new Set();
+  private readonly traffic: Traffic = new Traffic((event) => this.emit(event));
   private readonly pi: ExtensionAPI;
   private readonly ctx: ExtensionContext;
   private readonly host: Host;
   private readonly fixed: Pick<Facts, "agentDir" | "rival">;
 
-  constructor(pi: ExtensionAPI, ctx: ExtensionContext, host: Host, fixed: Pick<Facts, "agentDir" | "rival">) {
+  constructor(
+    pi: ExtensionAPI,
+    ctx: ExtensionContext,
+    host: Host,
+    fixed: Pick<Facts, "agentDir" | "rival">,
+    internals: Internals,
+    closed: AbortController,
+  ) {
+    this.internals = internals;
+    this.closed = closed;
     this.pi = pi;
     this.ctx = ctx;
     this.host = host;
@@ -67,7 +80,9 @@ export class Bridge {
         (event, model) => this.emit(event, { model }),
         (line) => this.report(line),
       ),
+      this.traffic,
     );
+    internals.onRequest((...request) => this.tap.follow(...request));
   }
 
   private model(): Model<Api> | undefined {
@@ -95,6 +110,7 @@ export class Bridge {
         leafId: witness.leafId,
         model: `${witness.model.provider}/${witness.model.id}`,
         error: witness.error,
+        server: witness.server,
       },
     };
   }
@@ -193,6 +209,8 @@ export class Bridge {
         return witness && explained(endpoint(ctx, witness, ask.payload));
       case "carry":
         return witness && carry(ctx, witness, ask, untilEnd());
+      case "complete":
+        return witness && complete(ctx, witness, ask, untilEnd());
       case "compact":
         return call.onCompact?.(ask.commit);
       case "confirm":
@@ -205,7 +223,9 @@ export class Bridge {
         call.cleanups.get("keys")?.();
         return this.host.publish(JSON.stringify(ask.export), sessions.getSessionFile() as string, ctx.cwd);
       case "prepare":
-        return void this.emit({ type: "prepare" });
+        return this.traffic.prepare();
+      case "host_compact_in_place":
+        return this.internals.forceCompaction?.(Number.POSITIVE_INFINITY);
       case "host_compact":
         return this.hostCompact(ask.continuation);
       case "append":

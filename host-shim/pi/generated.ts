@@ -76,7 +76,11 @@ leafId: string,
 /**
  * `provider/id`.
  */
-model: string, error?: ProviderError | null, };
+model: string, error?: ProviderError | null,
+/**
+ * The `Server` header of the model's latest response.
+ */
+server?: string | null, };
 
 export type ProviderError = { status?: number | null,
 /**
@@ -125,7 +129,19 @@ reported?: number | null,
 /**
  * Of those, the tokens out.
  */
-output?: number | null, } | { "type": "prepare" } | { "type": "replay", credential?: string | null,
+output?: number | null,
+/**
+ * For a successful reply with no usage: the size of its request.
+ */
+request?: Size | null, } | { "type": "turn_starting",
+/**
+ * The longest that the server has taken to begin an answer outside such a call.
+ */
+slowestMs: number, } | { "type": "turn_troubled", error?: ProviderError | null, } | { "type": "overruled", by: LastWord,
+/**
+ * The modules had given a verdict.
+ */
+answered: boolean, } | { "type": "prepare" } | { "type": "replay", credential?: string | null,
 /**
  * The summary as it left the filters, if they changed it.
  */
@@ -166,6 +182,21 @@ export type Watch = { skipTurnEnd: boolean,
 quietBytes: number, };
 
 /**
+ * How an ordinary request is to meet a `prepare` call.
+ */
+export type Overlap = {
+/**
+ * The call is ending. Wait for that, and then for this long.
+ */
+settleMs?: number | null,
+/**
+ * Say so if the answer has not begun within this time.
+ */
+patienceMs?: number | null, };
+
+export type LastWord = "compaction" | "nothing";
+
+/**
  * How to rewrite each request until the compaction, notes, model or credential change.
  */
 export type Replay = {
@@ -176,7 +207,15 @@ markers: Array<string>,
 /**
  * Wire items that go before the summary.
  */
-history: unknown[], keepSummary: boolean,
+history: unknown[],
+/**
+ * Wire items that go first in the conversation, with no empty system message after them.
+ */
+leading: unknown[], keepSummary: boolean,
+/**
+ * Before any payload filter, move the summary behind the replies and tool results up to this time.
+ */
+summaryAfter: number,
 /**
  * Added to the payload's `betas` along with the history.
  */
@@ -221,7 +260,29 @@ set: { [key in string]: number },
 /**
  * Give up after this long without a byte, or after this many.
  */
-silenceMs: number, maxBytes: number | null, } | { "type": "compact", commit: boolean, } | { "type": "confirm", title: string, text: string, } | { "type": "select", title: string, options: Array<string>, } | { "type": "input", title: string, } | { "type": "publish", export: Export, } | { "type": "prepare" } | { "type": "host_compact", continuation: string | null, } | { "type": "append", customType: string, content: string, details: unknown, } | { "type": "send", text: string, } | { "type": "notify", level: Level, text: string, } | { "type": "status", text: string | null, interruptible: boolean, } | { "type": "usage", provider: string, model: string, usage: Usage, } | { "type": "transcript_tail", blocks: number, };
+silenceMs: number, maxBytes: number,
+/**
+ * To be set over the host's own.
+ */
+headers: { [key in string]: string }, } | { "type": "complete", system: string, text: string, maxTokens: number,
+/**
+ * Give up after this long without a byte, or after this many.
+ */
+silenceMs: number, maxBytes: number,
+/**
+ * To be set over the host's own.
+ */
+headers: { [key in string]: string }, } | { "type": "compact", commit: boolean, } | { "type": "confirm", title: string, text: string, } | { "type": "select", title: string, options: Array<string>, } | { "type": "input", title: string, } | { "type": "publish", export: Export, } | { "type": "prepare" } | { "type": "host_compact", continuation: string | null, } | { "type": "append", customType: string, content: string, details: unknown, } | { "type": "host_compact_in_place" } | { "type": "send", text: string, } | { "type": "notify", level: Level, text: string, } | { "type": "status", text: string | null, interruptible: boolean, } | { "type": "usage", provider: string, model: string, usage: Usage, } | { "type": "transcript_tail", blocks: number, };
+
+export type Sending = {
+/**
+ * Give up after this long without a byte, or after this many.
+ */
+silenceMs: number, maxBytes: number,
+/**
+ * To be set over the host's own.
+ */
+headers: { [key in string]: string }, };
 
 /**
  * An answer that says more than `null` does.

@@ -2,7 +2,6 @@
 
 import type {
   BoundaryResult,
-  CompactionResult,
   ExtensionAPI,
   ExtensionContext,
   SessionBoundaryDraft,
@@ -10,14 +9,10 @@ import type {
 } from "@earendil-works/pi-coding-agent";
 import { calculateContextTokens } from "@earendil-works/pi-coding-agent";
 import { ancestors, NOTE_TYPE, sizeOf } from "./branch.ts";
-import { summariseUnaided } from "./breakdown.ts";
 import type { Bridge } from "./bridge.ts";
-import type { Compaction, Outcome, Retry, Verdict, Watch } from "./generated.ts";
+import { compactor, draftOf } from "./compaction.ts";
+import type { Retry, Watch } from "./generated.ts";
 import { onKey } from "./ui.ts";
-
-function draftOf({ summary, firstKeptEntryId, details, usage }: Compaction): SessionBoundaryDraft {
-  return { type: "compaction", summary, firstKeptEntryId, details, usage: usage ?? undefined };
-}
 
 /** Pi rebuilds the whole branch for any boundary handler, so those are subscribed only while they are needed. */
 function switchable(subscribe: () => () => void): (wanted: boolean) => void {
@@ -25,18 +20,6 @@ function switchable(subscribe: () => () => void): (wanted: boolean) => void {
   return (wanted) => {
     if (wanted) unsubscribe ??= subscribe();
     else unsubscribe = void unsubscribe?.();
-  };
-}
-
-/** Answers `compact` asks, adding a result that is to be committed to `drafts`. */
-function compactor(bridge: Bridge, drafts: SessionBoundaryDraft[]): (commit: boolean) => Promise<Outcome> {
-  return async (commit) => {
-    if (drafts.some(({ type }) => type === "compaction")) return "cancel";
-    const edits = drafts.flatMap((draft) => (draft.type === "context_edit" ? [draft.targetId] : []));
-    const verdict = await bridge.emit<Verdict>({ type: "session_before_compact", reason: "boundary", edits });
-    if (!verdict?.compaction) return verdict === null ? "undefined" : "cancel";
-    if (commit) drafts.push(draftOf(verdict.compaction));
-    return "compaction";
   };
 }
 
@@ -77,7 +60,7 @@ export function subscribe(pi: ExtensionAPI, bridge: Bridge): void {
     const pendingInput = event.context.pendingMessages.length > 0 || ctx.hasPendingMessages();
     await bridge.emit(
       { type: "turn_end", stopReason, terminated, pendingInput },
-      { onCompact: compactor(bridge, entries) },
+      { onCompact: compactor(bridge, ctx, entries) },
     );
     trimOnceDrawn(entries);
     return { entries };
@@ -105,36 +88,23 @@ export function subscribe(pi: ExtensionAPI, bridge: Bridge): void {
     }
     const usage = reply?.stopReason === "error" || reply?.stopReason === "aborted" ? undefined : reply?.usage;
     const reported = usage && calculateContextTokens(usage);
-    const watch = await bridge.emit<Watch>({ type: "message", size, unreported, reported, output: usage?.output });
+    const request = reported === 0 ? bridge.tap.requestSize() : undefined;
+    const watch = await bridge.emit<Watch>({
+      type: "message",
+      size,
+      unreported,
+      reported,
+      output: usage?.output,
+      request,
+    });
     [quietBytes, unreported] = [watch?.quietBytes ?? 0, 0];
     watchTurnEnd(!watch?.skipTurnEnd);
   });
   pi.on("tool_execution_end", ({ result, parentToolCallId }) => {
     if (!parentToolCallId) terminated &&= result?.terminate === true;
   });
-  pi.on("agent_settled", async ({ aborted }) => {
-    await bridge.emit({ type: "agent_settled", aborted }, { onCompact: compactor(bridge, []) });
-  });
-
-  pi.on("session_before_compact", async ({ reason, customInstructions, preparation, signal }, ctx) => {
-    const event = {
-      type: "session_before_compact",
-      reason,
-      focus: customInstructions,
-      tokens: preparation.tokensBefore,
-    } as const;
-    const verdict = await bridge.emit<Verdict>(event, { signal });
-    if (verdict === null) return undefined;
-    if (!signal.aborted && (verdict?.failed ?? !verdict)) {
-      const compaction = await summariseUnaided(ctx, bridge.tap.witness, event.tokens, signal).catch(() => undefined);
-      return compaction ? { compaction } : { cancel: true };
-    }
-    if (!verdict?.compaction) return { cancel: true };
-    return { compaction: { ...verdict.compaction, usage: verdict.compaction.usage ?? undefined } as CompactionResult };
-  });
-  pi.on("session_compact", async () => {
-    await bridge.emit({ type: "compacted" });
-    bridge.afterCompaction();
+  pi.on("agent_settled", async ({ aborted }, ctx) => {
+    await bridge.emit({ type: "agent_settled", aborted }, { onCompact: compactor(bridge, ctx, []) });
   });
 
   const moved = async (): Promise<void> => void (await bridge.emit({ type: "moved" }));

@@ -5,11 +5,15 @@ import { loadHost, root } from "./addon.ts";
 import { BranchWatch } from "./branch.ts";
 import { Bridge } from "./bridge.ts";
 import { ALIAS, register } from "./commands.ts";
+import { subscribeToCompaction } from "./compaction.ts";
 import { subscribe } from "./hooks.ts";
+import { probe } from "./private.ts";
 import { notify } from "./ui.ts";
-import { runtimeOf } from "./witness.ts";
 
 const OLDEST_PI = "1.11.0";
+const WITHOUT_ITEM =
+  "Forefold: this session goes on from its readable summary. The opaque checkpoint stays in the file, but is no " +
+  "longer used once Pi has compacted over it.";
 const CLAIMS = Symbol.for("forefold.claims");
 
 // Two copies of the package share nothing but `globalThis`.
@@ -18,29 +22,25 @@ shared[CLAIMS] ??= new Map();
 /** By session, the folder of the copy that serves it. */
 const claims: Map<string, string> = shared[CLAIMS];
 
-/** Returns the other copy's folder if it came first. */
-function claim(pi: ExtensionAPI, sessionId: string): string | undefined {
-  if (claims.has(sessionId)) return claims.get(sessionId);
-  claims.set(sessionId, root);
-  pi.on("session_shutdown", () => void claims.delete(sessionId));
-  return undefined;
-}
-
 async function start(pi: ExtensionAPI, ctx: ExtensionContext): Promise<void> {
   if (VERSION.localeCompare(OLDEST_PI, "en", { numeric: true }) < 0) {
     throw new Error(`it needs Pi ${OLDEST_PI} or later, and this is ${VERSION}. Run \`pi update\`.`);
   }
-  const runtime = runtimeOf(ctx);
-  if (!runtime) throw new Error(`it cannot see the requests of Pi ${VERSION}. Run \`pi update --extensions\`.`);
   const agentDir = getAgentDir();
   const { host, rejected } = loadHost(agentDir);
-  const owner = claim(pi, ctx.sessionManager.getSessionId());
+  const sessionId = ctx.sessionManager.getSessionId();
+  const owner = claims.get(sessionId);
   if (owner) return notify(ctx, `Forefold: the copy in ${root} stood down, because the one in ${owner} is loaded.`);
+  const closed = new AbortController();
+  const internals = probe(pi, ctx, closed.signal);
+  if (!internals) throw new Error(`it cannot see the requests of Pi ${VERSION}. Run \`pi update --extensions\`.`);
+  claims.set(sessionId, root);
+  pi.on("session_shutdown", () => void claims.delete(sessionId));
   for (const reason of rejected) notify(ctx, `Forefold: ${reason}`);
 
   const rival = pi.getCommands().some(({ name }) => name === ALIAS);
-  const bridge = new Bridge(pi, ctx, host, { agentDir, rival });
-  bridge.tap.install(runtime, bridge.closed.signal);
+  const bridge = new Bridge(pi, ctx, host, { agentDir, rival }, internals, closed);
+  subscribeToCompaction(pi, ctx, bridge);
   subscribe(pi, bridge);
   register(pi, bridge, !rival);
   await bridge.emit({ type: "session_start" });
@@ -55,11 +55,8 @@ export default function forefold(pi: ExtensionAPI): void {
       await start(pi, ctx);
     } catch (error) {
       notify(ctx, `Forefold is off: ${(error as Error).message}`);
-      // Pi's own summary would replace history that only the opaque checkpoint holds.
-      pi.on("session_before_compact", (_compact, { sessionManager }) => {
-        const unserved = !claims.has(sessionManager.getSessionId());
-        return unserved && new BranchWatch().current(sessionManager).compaction?.opaque ? { cancel: true } : undefined;
-      });
+      const unserved = !claims.has(ctx.sessionManager.getSessionId());
+      if (unserved && new BranchWatch().current(ctx.sessionManager).compaction?.opaque) notify(ctx, WITHOUT_ITEM);
     }
   });
 }

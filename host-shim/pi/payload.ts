@@ -22,7 +22,16 @@ export function conversationOf(payload: unknown): { pointer: string; items: Json
   return pointer === undefined ? undefined : { pointer, items: at(payload, pointer) as Json[] };
 }
 
-export function replayMessages(messages: Message[], replay: Replay): Message[] {
+function withSummaryMoved(messages: Message[], { markers, summaryAfter }: Replay): Message[] {
+  const from = summaryAfter ? (findSummary({ messages }, markers)?.index ?? -1) : -1;
+  const isKeptWork = ({ role, timestamp }: Message): boolean =>
+    (role === "assistant" || role === "toolResult") && timestamp <= summaryAfter;
+  const to = from < 0 ? -1 : messages.findLastIndex(isKeptWork);
+  return to > from ? messages.toSpliced(from, 1).toSpliced(to, 0, messages[from] as Message) : messages;
+}
+
+export function replayMessages(stored: Message[], replay: Replay): Message[] {
+  const messages = withSummaryMoved(stored, replay);
   if (!replay.absorbed.length && !replay.reasoningBefore && !Object.keys(replay.orphans).length) return messages;
   const absorbed = new Set(replay.absorbed);
   return messages.flatMap((message): Message[] => {
@@ -47,10 +56,28 @@ export function findSummary(payload: unknown, markers: string[]): { index: numbe
   return undefined;
 }
 
+/** `items`, ending with the cache mark of the item that they replace. */
+function marked(items: Json[], replacedItem: Json | undefined): Json[] {
+  const blocks = (item: Json | undefined): Json[] => (Array.isArray(item?.content) ? item.content : []);
+  const [cache_control, last] = [blocks(replacedItem).at(-1)?.cache_control, blocks(items.at(-1))];
+  if (!cache_control || last.length === 0) return items;
+  return items.with(-1, { ...items.at(-1), content: last.with(-1, { ...last.at(-1), cache_control }) });
+}
+
 export function withHistory(payload: unknown, summaryAt: number, replay: Replay): unknown {
   const conversation = conversationOf(payload);
-  if (!conversation || replay.history.length === 0) return payload;
-  const items = conversation.items.toSpliced(summaryAt, replay.keepSummary ? 0 : 1, ...(replay.history as Json[]));
+  if (!conversation) return payload;
+  const [history, leading] = [replay.history as Json[], replay.leading as Json[]];
+  const items = replay.keepSummary
+    ? conversation.items.toSpliced(summaryAt, 0, ...history)
+    : conversation.items.toSpliced(summaryAt, 1, ...marked(history, conversation.items[summaryAt]));
+  const isEmptySystem = ({ role, content }: Json): boolean => role === "system" && String(content) === "";
+  if (leading.length)
+    items.splice(
+      0,
+      items.findIndex((item) => !isEmptySystem(item)),
+      ...leading,
+    );
   const rewritten = replaced(payload, conversation.pointer, items) as Json;
   if (replay.betas.length) rewritten.betas = [...((rewritten.betas as string[] | undefined) ?? []), ...replay.betas];
   return rewritten;

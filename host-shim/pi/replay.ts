@@ -42,7 +42,7 @@ export class Replayer {
 
   /** `payload` has passed every filter. */
   async apply(payload: unknown, model: Model<Api>, credential: string | undefined, plan?: Replay): Promise<Replayed> {
-    if (plan?.history.length === 0) return { payload };
+    if (plan?.markers.length === 0) return { payload };
     const { compaction } = this.branch.current(this.ctx.sessionManager);
     try {
       const stored = this.ctx.sessionManager.getEntry(compaction?.entryId ?? "");

@@ -5,8 +5,9 @@ import { getCurrentSystemMessage, getSystemMessageText } from "@earendil-works/p
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { convertToLlm } from "@earendil-works/pi-coding-agent";
 import { textBytes } from "./branch.ts";
-import type { Ask, Carried, Endpoint, Loadout, Unanswered, WitnessPage } from "./generated.ts";
+import type { Ask, Carried, Endpoint, Loadout, Sending, Unanswered, WitnessPage } from "./generated.ts";
 import { at, conversationOf, replaced, replayMessages } from "./payload.ts";
+import { offTheLoop } from "./private.ts";
 import { observed, type Tap, type Witness } from "./witness.ts";
 
 const PAGE_BYTES = 512 * 1024;
@@ -15,9 +16,8 @@ type Sender = Pick<Witness, "model" | "options">;
 
 /** Off the session's WebSocket and Anthropic thread, and unseen by its hooks. */
 function apart({ options }: Sender, signal: AbortSignal): SimpleStreamOptions {
-  const { convertToLlm: _, ...rest } = options as SimpleStreamOptions & { convertToLlm?: unknown };
   const hooks = { onResponse: undefined, onProviderStreamEvent: undefined };
-  return { ...rest, ...hooks, signal, transport: "sse", disableContinuation: true, maxRetries: 0 };
+  return { ...offTheLoop(options), ...hooks, signal, transport: "sse", disableContinuation: true, maxRetries: 0 };
 }
 
 /** Starts a request, and stops it at the option that `intercept` sets, before anything is sent. */
@@ -105,23 +105,22 @@ function counting(count: (bytes: number) => void): typeof fetch {
   };
 }
 
-export async function carry(
+/** Sends a request beside the session's own. `change` may alter its options. */
+async function send(
   ctx: ExtensionContext,
   witness: Witness,
-  ask: Extract<Ask, { type: "carry" }>,
+  messages: Message[],
+  { silenceMs, maxBytes, headers }: Sending,
   cancelled: AbortSignal,
+  change: (signal: AbortSignal) => SimpleStreamOptions,
 ): Promise<Carried> {
-  const conversation = conversationOf(witness.payload);
-  const items = ask.items.map((item) =>
-    typeof item === "number" ? (conversation?.items ?? witness.messages)[item] : item,
-  );
   const cutOff = new AbortController();
-  const timer = setTimeout(() => cutOff.abort("timedOut"), ask.silenceMs);
+  const timer = setTimeout(() => cutOff.abort("timedOut"), silenceMs);
   const signal = AbortSignal.any([cancelled, cutOff.signal]);
   let bytes = 0;
   const count = (more: number): void => {
     bytes += more;
-    if (bytes > (ask.maxBytes ?? Number.POSITIVE_INFINITY)) cutOff.abort("oversized");
+    if (bytes > (maxBytes ?? Number.POSITIVE_INFINITY)) cutOff.abort("oversized");
     else timer.refresh();
   };
   // Bedrock's client takes no `fetch`, and an extension's own may ignore it, so their deltas are counted instead.
@@ -131,16 +130,13 @@ export async function carry(
     fetched = true;
     count(more);
   });
-  const options: SimpleStreamOptions = { ...apart(witness, signal), ...(takesFetch && { fetch }) };
-  if (conversation) {
-    // Google's payload holds the signal of the request that it was made for.
-    const signals = at(witness.payload, "/config/abortSignal") ? { "/config/abortSignal": signal } : {};
-    const changes = Object.entries({ ...ask.set, ...signals, [conversation.pointer]: items });
-    options.onPayload = () =>
-      changes.reduce((payload, [pointer, value]) => replaced(payload, pointer, value), witness.payload);
-  }
+  const options = {
+    ...apart(witness, signal),
+    ...(takesFetch && { fetch }),
+    headers: { ...witness.options.headers, ...headers },
+    ...change(signal),
+  };
   const observer = observed(witness.model, options, takesFetch);
-  const messages = conversation ? headerContext(witness) : (items as Message[]);
   try {
     const stream = ctx.modelRegistry.streamSimple(witness.model, { messages }, observer.options);
     for await (const event of stream) count(!fetched && "delta" in event ? event.delta.length : 0);
@@ -155,6 +151,39 @@ export async function carry(
   } finally {
     clearTimeout(timer);
   }
+}
+
+export function carry(
+  ctx: ExtensionContext,
+  witness: Witness,
+  ask: Extract<Ask, { type: "carry" }>,
+  cancelled: AbortSignal,
+): Promise<Carried> {
+  const conversation = conversationOf(witness.payload);
+  const items = ask.items.map((item) =>
+    typeof item === "number" ? (conversation?.items ?? witness.messages)[item] : item,
+  );
+  if (!conversation) return send(ctx, witness, items as Message[], ask, cancelled, () => ({}));
+  return send(ctx, witness, headerContext(witness), ask, cancelled, (signal) => {
+    // Google's payload holds the signal of the request that it was made for.
+    const signals = at(witness.payload, "/config/abortSignal") ? { "/config/abortSignal": signal } : {};
+    const changes = Object.entries({ ...ask.set, ...signals, [conversation.pointer]: items });
+    return { onPayload: () => changes.reduce((payload, change) => replaced(payload, ...change), witness.payload) };
+  });
+}
+
+export function complete(
+  ctx: ExtensionContext,
+  witness: Witness,
+  ask: Extract<Ask, { type: "complete" }>,
+  cancelled: AbortSignal,
+): Promise<Carried> {
+  const messages: Message[] = [
+    { role: "system", content: ask.system, timestamp: 0 },
+    { role: "user", content: [{ type: "text", text: ask.text }], timestamp: 0 },
+  ];
+  const plain = { reasoning: undefined, cacheRetention: "none" as const, maxTokens: ask.maxTokens };
+  return send(ctx, witness, messages, ask, cancelled, () => plain);
 }
 
 export function loadout(pi: ExtensionAPI, ctx: ExtensionContext): Loadout {

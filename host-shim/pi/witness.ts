@@ -1,14 +1,14 @@
 // Sees each ordinary request after every filter, and puts the stored history into it.
-//
-// It wraps the model runtime's `prepareRequest`. Registering a wrapped provider instead would erase what other
-// extensions have registered for it, and `before_provider_request` cannot see what later handlers do.
 
 import type { Api, AssistantMessage, Message, Model, Provider, SimpleStreamOptions } from "@earendil-works/pi-ai";
 import { isContextOverflow } from "@earendil-works/pi-ai";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { ProviderError } from "./generated.ts";
+import { sizeOf, textBytes } from "./branch.ts";
+import type { ProviderError, Size } from "./generated.ts";
+import type { Attempt, Traffic } from "./overlap.ts";
 import { replayMessages } from "./payload.ts";
-import type { Replayed, Replayer } from "./replay.ts";
+import type { Prepared } from "./private.ts";
+import type { Replayer } from "./replay.ts";
 
 const MAX_ERROR_CHARS = 16_000;
 
@@ -23,18 +23,7 @@ export interface Witness {
   payload?: unknown;
   displacedSummary?: string;
   error?: ProviderError;
-}
-
-interface Runtime {
-  prepareRequest(
-    model: Model<Api>,
-    options?: SimpleStreamOptions,
-  ): Promise<{ provider: Provider; options: SimpleStreamOptions }>;
-}
-
-export function runtimeOf(ctx: ExtensionContext): Runtime | undefined {
-  const { runtime } = ctx.modelRegistry as unknown as { runtime?: Partial<Runtime> };
-  return runtime?.prepareRequest && (runtime as Runtime);
+  server?: string;
 }
 
 /** Pi's error text lacks the provider's code, so these options note the raw response on its way in. */
@@ -76,61 +65,65 @@ export class Tap {
   witness: Witness | undefined;
   private awaitingReply: ((reply: AssistantMessage) => void) | undefined;
   private readonly ctx: ExtensionContext;
+  private readonly traffic: Traffic;
   readonly replayer: Replayer;
 
-  constructor(ctx: ExtensionContext, replayer: Replayer) {
+  constructor(ctx: ExtensionContext, replayer: Replayer, traffic: Traffic) {
     this.ctx = ctx;
     this.replayer = replayer;
+    this.traffic = traffic;
   }
 
-  install(runtime: Runtime, closed: AbortSignal): void {
-    const original = runtime.prepareRequest;
-    const wrapper: Runtime["prepareRequest"] = async (model, options) => {
-      const prepared = await original.call(runtime, model, options);
-      // Only the agent loop passes its converter along; cache warming repeats its options.
-      const fromLoop = !closed.aborted && options && "convertToLlm" in options;
-      if (!fromLoop || options.sessionId !== this.ctx.sessionManager.getSessionId()) return prepared;
-      const credential = prepared.options.apiKey;
-      const replay = await this.replayer.plan(model, credential);
-      const streamSimple: Provider["streamSimple"] = (resolved, context, resolvedOptions = {}) => {
-        const messages = replay ? replayMessages(context.messages, replay) : context.messages;
-        const leafId = this.ctx.sessionManager.getLeafId() ?? "";
-        const request =
-          options.signal === this.ctx.signal ? { leafId, model, messages, options, credential } : undefined;
-        return prepared.provider.streamSimple(
-          resolved,
-          { ...context, messages },
-          this.follow(resolvedOptions, (payload) => this.replayer.apply(payload, model, credential, replay), request),
-        );
+  /** `options` are as Pi passed them, before it resolved credentials. */
+  async follow(prepared: Prepared, model: Model<Api>, options: SimpleStreamOptions): Promise<Prepared> {
+    const credential = prepared.options.apiKey;
+    const replay = await this.replayer.plan(model, credential);
+    // Cache warming has a signal of its own. It is replayed, but is never the witness.
+    const dispatch = options.signal === this.ctx.signal ? await this.traffic.admit() : undefined;
+    const streamSimple: Provider["streamSimple"] = (resolved, context, resolvedOptions = {}) => {
+      const messages = replay ? replayMessages(context.messages, replay) : context.messages;
+      const leafId = this.ctx.sessionManager.getLeafId() ?? "";
+      const server = this.witness?.model.baseUrl === model.baseUrl ? this.witness?.server : undefined;
+      const request: Witness = { leafId, model, messages, options, credential, server };
+      const onPayload: SimpleStreamOptions["onPayload"] = async (rendered, ...rest) => {
+        const filtered = (await resolvedOptions.onPayload?.(rendered, ...rest)) ?? rendered;
+        const replayed = await this.replayer.apply(filtered, model, credential, replay);
+        if (dispatch) this.witness = Object.assign(request, replayed);
+        return replayed.payload;
       };
-      return { ...prepared, provider: Object.create(prepared.provider, { streamSimple: { value: streamSimple } }) };
+      const send = (sending: SimpleStreamOptions): Attempt["stream"] =>
+        prepared.provider.streamSimple(resolved, { ...context, messages }, { ...sending, onPayload });
+      return dispatch?.((begun) => this.attempt(request, resolvedOptions, send, begun)) ?? send(resolvedOptions);
     };
-    runtime.prepareRequest = wrapper;
-    closed.addEventListener("abort", () => {
-      if (runtime.prepareRequest === wrapper) runtime.prepareRequest = original;
-    });
+    return { ...prepared, provider: Object.create(prepared.provider, { streamSimple: { value: streamSimple } }) };
   }
 
-  /** `request` is absent for cache warming, which is replayed but is never the witness. */
-  private follow(
+  private attempt(
+    request: Witness,
     options: SimpleStreamOptions,
-    replay: (payload: unknown) => Promise<Replayed>,
-    request?: Witness,
-  ): SimpleStreamOptions {
-    const onPayload: SimpleStreamOptions["onPayload"] = async (rendered, model) => {
-      const filtered = (await options.onPayload?.(rendered, model)) ?? rendered;
-      const replayed = await replay(filtered);
-      if (request) this.witness = Object.assign(request, replayed);
-      return replayed.payload;
+    send: (options: SimpleStreamOptions) => Attempt["stream"],
+    begun: () => void,
+  ): Attempt {
+    const onResponse: SimpleStreamOptions["onResponse"] = (response, ...rest) => {
+      begun();
+      request.server = response.headers.server;
+      return options.onResponse?.(response, ...rest);
     };
-    if (!request) return { ...options, onPayload };
-    const observer = observed(request.model, { ...options, onPayload });
+    const { options: observing, errorOf } = observed(request.model, { ...options, onResponse });
     this.awaitingReply = (reply) => {
-      request.error = observer.errorOf(reply);
+      request.error = errorOf(reply);
       // A request that failed before its payload was made has not passed the payload filters.
       if (request.error ? request.error.overflow : reply.stopReason !== "aborted") this.witness = request;
     };
-    return observer.options;
+    return { stream: send(observing), errorOf };
+  }
+
+  requestSize(): Size {
+    const add = (sum: Size, message: Message): Size => {
+      const { bytes, images } = message.role === "system" ? { bytes: textBytes(message), images: 0 } : sizeOf(message);
+      return { bytes: sum.bytes + bytes, images: sum.images + images };
+    };
+    return (this.witness?.messages ?? []).reduce(add, { bytes: 0, images: 0 });
   }
 
   replied(reply: AssistantMessage): void {

@@ -45,8 +45,8 @@ impl<'a> Call<'a> {
         let known_model = call.session.schedule.lock().situation().model.key();
         call.observe(Observation::Situation(Situation::new(&call.facts, settings, &call.host_settings()).into()));
         if let Some(agent_dir) = call.agent_dir().filter(|_| known_model != call.facts.model.key()) {
-            lore::missing_routes(agent_dir, &call.facts.model)
-                .for_each(|route| drop(call.observe(Observation::Missing(route))));
+            lore::recall(agent_dir, &call.facts.model)
+                .for_each(|lesson| drop(call.observe(Observation::Recalled(lesson))));
         }
         call
     }
@@ -62,8 +62,8 @@ impl<'a> Call<'a> {
                 Effect::Warn(text) => self.host.warn(&text),
                 Effect::WarnOnce(text) => self.warn_once(&text),
                 Effect::Prepare => self.host.tell(Ask::Prepare),
-                Effect::RememberMissing(route) => {
-                    self.agent_dir().and_then(|agent_dir| lore::remember_missing(agent_dir, &self.facts.model, route));
+                Effect::Remember(lesson) => {
+                    self.agent_dir().and_then(|agent_dir| lore::remember(agent_dir, &self.facts.model, lesson));
                 }
             }
         }

@@ -6,8 +6,8 @@ use crate::job::{self, Attendance};
 use forefold_abi::events::{Reason, Retry, Verdict};
 use forefold_engine::checkpoint::prior::Prior;
 use forefold_engine::compact::order::{Basis, Need, Order};
-use forefold_engine::reasons::{Advice, Code, Failure, Trigger};
-use forefold_engine::schedule::{Decision, Demand, Observation};
+use forefold_engine::reasons::{Code, Failure, Trigger};
+use forefold_engine::schedule::{Decision, Demand, Focus, Observation};
 use forefold_engine::transcript::screen::Screened;
 
 pub struct Request {
@@ -19,11 +19,21 @@ pub struct Request {
 }
 
 impl Request {
+    fn kind_of_focus(&self) -> Focus {
+        match self.focus.as_deref().map(str::trim) {
+            None => Focus::None,
+            Some(text) if text.starts_with("__") && text.split(' ').next().is_some_and(|word| word.ends_with("__")) => {
+                Focus::Marker
+            }
+            Some(_) => Focus::Subject,
+        }
+    }
+
     async fn demand(&self, call: &Call<'_>, waited_ms: u64) -> Demand {
         let Self { reason, hosts_estimate, .. } = *self;
         Demand {
             reason,
-            has_focus: self.focus.is_some(),
+            focus: self.kind_of_focus(),
             hosts_estimate,
             waited_ms,
             tail: job::tail(call, &self.edits).await,
@@ -54,7 +64,11 @@ async fn keep_agent_waiting(call: &Call<'_>, request: &Request, mut decision: De
         decision = call.observe(Observation::Demanded(request.demand(call, call.elapsed_ms()).await));
     }
     let Decision::Run { trigger, need } = decision else { return decision };
-    let focus = request.focus.clone().map(Screened::addressed_to_provider);
+    let focus = request
+        .focus
+        .clone()
+        .filter(|_| request.kind_of_focus() == Focus::Subject)
+        .map(Screened::addressed_to_provider);
     let failure = match run(call, Order { trigger, need, focus, ..Order::default() }).await {
         Err(failure) => failure,
         Ok(()) => match call.observe(Observation::Awaited(request.demand(call, call.elapsed_ms()).await)) {
@@ -68,11 +82,13 @@ async fn keep_agent_waiting(call: &Call<'_>, request: &Request, mut decision: De
 
 async fn run(call: &Call<'_>, mut order: Order) -> Result<(), Failure> {
     let mut rendered = None;
-    if let Some(witness) = job::witness(call).await.filter(|_| !cold_start::is_offline(call)) {
-        order.leaf.clone_from(&witness.leaf_id);
-        let failure = witness.error.as_ref().map(|error| Failure::of_provider(error, call.now()));
-        if let Some(refusal) = failure.filter(|failure| failure.advice == Advice::Shrink) {
-            order.basis = Basis::Refused(refusal);
+    if let Some((witness, followed_by)) = job::witness(call).await.filter(|_| !cold_start::is_offline(call)) {
+        (order.leaf, order.followed_by) = (witness.leaf_id.clone(), followed_by);
+        order.basis = witness
+            .error
+            .as_ref()
+            .map_or(Basis::Accepted, |error| Basis::Refused(Failure::of_provider(error, call.now())));
+        if let Some(refusal) = order.basis.too_large() {
             order.need = order.need.max(if refusal.is_by_bytes() { Need::MustShedTail } else { Need::MustFit });
         }
     } else {

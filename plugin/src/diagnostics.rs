@@ -89,7 +89,7 @@ impl Row {
             Progress::Spent(usage) => self.usage = prices::sum(self.usage, usage),
             Progress::Folded => self.folds += 1,
             Progress::OutOfTime => self.scope = Scope::Total,
-            Progress::Floor(_) | Progress::Fitted(..) | Progress::Succeeded(_) | Progress::Failed(..) => {}
+            _ => {}
         }
     }
 

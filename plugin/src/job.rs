@@ -13,10 +13,11 @@ use forefold_engine::transcript::branch;
 use forefold_engine::wire::witness::Witness;
 use parking_lot::Mutex;
 
-/// The witness, if it is of this model and of a context that still stands.
-pub async fn witness<'a>(call: &'a Call<'_>) -> Option<&'a WitnessRef> {
+/// The witness, if it is of this model and of a context that still stands, and the estimated tokens since.
+pub async fn witness<'a>(call: &'a Call<'_>) -> Option<(&'a WitnessRef, u64)> {
     let witness = call.facts.witness.as_ref().filter(|witness| witness.model == call.facts.model.key())?;
-    branch::tail_after(&call.host, &witness.leaf_id, &[]).await.map(|_| witness)
+    let since = branch::tail_after(&call.host, &witness.leaf_id, &[]).await?;
+    Some((witness, since.iter().map(|entry| entry.size.tokens()).sum()))
 }
 
 /// The entries since the job's witness. The schedule is told if the branch has moved on from that.
@@ -33,7 +34,7 @@ pub async fn tail(call: &Call<'_>, pending_edits: &[String]) -> Option<Tail> {
 pub async fn prepare(call: &Call<'_>) {
     tail(call, &[]).await;
     let Decision::Run { trigger, need } = call.observe(Observation::PrepareAsked) else { return };
-    let Some(witness) = witness(call).await.filter(|witness| witness.error.is_none()) else { return };
+    let Some((witness, _)) = witness(call).await.filter(|(witness, _)| witness.error.is_none()) else { return };
     let basis = if call.facts.mode == Mode::Offline { Basis::Offline } else { Basis::Accepted };
     let order = Order { trigger, need, basis, leaf: witness.leaf_id.clone(), ..Order::default() };
     let Some(job) = Attendance::begin(call, &order) else { return };

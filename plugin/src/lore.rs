@@ -1,27 +1,35 @@
-//! Remembers, across sessions, which routes an endpoint does not have: one empty file for each.
+//! Remembers, across sessions, what has been learned of an endpoint: one empty file for each lesson.
 
 use forefold_abi::events::Model;
-use forefold_engine::compact::routes;
-use forefold_engine::route::Route;
+use forefold_engine::route::Route::*;
+use forefold_engine::schedule::Lesson::{self, *};
 use forefold_engine::text::fingerprint;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// Endpoints gain features, and a proxy's 404 may pass.
-const MEMORY: Duration = Duration::from_secs(24 * 3600);
+const DAY: Duration = Duration::from_secs(24 * 3600);
 
-fn marker(agent_dir: &Path, model: &Model, route: Route) -> PathBuf {
+fn marker(agent_dir: &Path, model: &Model, lesson: Lesson) -> PathBuf {
+    let name = match lesson {
+        Lacks(route) => route.to_string(),
+        ServesOne => "two_at_once".into(),
+        ServesMany => "giving_way".into(),
+    };
     let endpoint = fingerprint(&[&model.key(), &model.base_url]);
-    agent_dir.join("forefold").join("unsupported").join(format!("{route}-{}", &endpoint[..16]))
+    agent_dir.join("forefold").join("unsupported").join(format!("{name}-{}", &endpoint[..16]))
 }
 
-pub fn missing_routes(agent_dir: &Path, model: &Model) -> impl Iterator<Item = Route> {
-    let age = |route: &Route| marker(agent_dir, model, *route).metadata().ok()?.modified().ok()?.elapsed().ok();
-    routes::OPTIONAL.into_iter().filter(move |route| age(route).is_some_and(|age| age < MEMORY))
+pub fn recall(agent_dir: &Path, model: &Model) -> impl Iterator<Item = Lesson> {
+    // Endpoints gain features, and a proxy's 404 may pass. A server that has served both is still watched.
+    let routes = [CompactionTrigger, ResponsesCompact, ContextManagement, Anthropic, Summary, TwoRequest];
+    let lessons =
+        routes.map(Lacks).into_iter().chain([ServesOne]).map(|lesson| (lesson, DAY)).chain([(ServesMany, 30 * DAY)]);
+    let age = |lesson| marker(agent_dir, model, lesson).metadata().ok()?.modified().ok()?.elapsed().ok();
+    lessons.filter(move |(lesson, memory)| age(*lesson).is_some_and(|age| age < *memory)).map(|(lesson, _)| lesson)
 }
 
-/// Best effort: without the file, the next session asks once more.
-pub fn remember_missing(agent_dir: &Path, model: &Model, route: Route) -> Option<()> {
-    let path = marker(agent_dir, model, route);
+/// Best effort: without the file, the next session finds out once more.
+pub fn remember(agent_dir: &Path, model: &Model, lesson: Lesson) -> Option<()> {
+    let path = marker(agent_dir, model, lesson);
     std::fs::create_dir_all(path.parent()?).and_then(|()| std::fs::File::create(&path)).ok().map(drop)
 }

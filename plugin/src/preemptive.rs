@@ -3,6 +3,7 @@
 use crate::call::{Call, Reading, World};
 use forefold_abi::asks::Ask;
 use forefold_abi::events::{Event, Input};
+use forefold_engine::reasons::Failure;
 use forefold_engine::schedule::{Decision, Lull, Observation, Reply};
 use serde_json::{Value, json};
 
@@ -15,12 +16,24 @@ pub async fn handle(Input { event, session }: Input, world: World<'_>) -> Value 
             let call = enter();
             call.host_settings().problems.iter().for_each(|problem| call.warn_once(problem));
         }
-        Event::Message { size, unreported, reported, output } => {
-            let reply = reported.map(|total| Reply { total, output: output.unwrap_or(0) });
+        Event::Message { size, unreported, reported, output, request } => {
+            let counted = reported.filter(|total| *total > 0).map(|total| Reply { total, output: output.unwrap_or(0) });
+            let estimated =
+                request.map(|request| Reply { total: request.tokens() + size.tokens(), output: size.tokens() });
+            let reply = counted.or(estimated).or(reported.map(|_| Reply { total: 0, output: 0 }));
             let message = Observation::Message { size, unreported: unreported.unwrap_or(0), reply };
             if let Decision::Watch(watch) = enter().observe(message) {
                 return json!(watch);
             }
+        }
+        Event::TurnStarting { slowest_ms } => {
+            return overlap(enter().observe(Observation::TurnStarting { slowest_ms }));
+        }
+        Event::TurnTroubled { error } => {
+            let call = enter();
+            return overlap(
+                call.observe(Observation::TurnTroubled(error.map(|error| Failure::of_provider(&error, call.now())))),
+            );
         }
         Event::TurnEnd { stop_reason, terminated, pending_input } => match stop_reason.as_str() {
             "error" | "aborted" => {}
@@ -37,6 +50,10 @@ pub async fn handle(Input { event, session }: Input, world: World<'_>) -> Value 
     Value::Null
 }
 
+fn overlap(decision: Decision) -> Value {
+    if let Decision::Overlap(overlap) = decision { json!(overlap) } else { Value::Null }
+}
+
 async fn use_lull(call: &Call<'_>, lull: Lull) {
     let mut decision = call.observe(Observation::Lull(lull));
     if let Decision::AskChain { commit } = decision {
@@ -44,6 +61,7 @@ async fn use_lull(call: &Call<'_>, lull: Lull) {
         decision = call.observe(Observation::ChainAnswered(lull, outcome));
     }
     match decision {
+        Decision::HostCompactInPlace => call.host.tell(Ask::HostCompactInPlace),
         Decision::Prepare => call.host.tell(Ask::Prepare),
         Decision::HostCompact { resume } => {
             call.host.tell(Ask::HostCompact { continuation: resume.then(|| CONTINUATION.into()) })

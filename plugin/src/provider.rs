@@ -1,9 +1,8 @@
 //! The session's provider, reached through the host's converters and credentials, and our own HTTP client.
 
 use crate::call::Call;
-use forefold_abi::asks::{Ask, Carried, Endpoint};
+use forefold_abi::asks::{Ask, Carried, Completion, Endpoint, Sending};
 use forefold_engine::compact::ports::{Pending, Provider, Response};
-use forefold_engine::wire::stream::MAX_BODY_BYTES;
 use futures_util::FutureExt;
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -25,7 +24,11 @@ impl Provider for Call<'_> {
         self.host.demand(Ask::Render { messages }).boxed()
     }
 
-    fn carry(&self, items: Vec<Value>, set: BTreeMap<String, u64>, silence_ms: u64) -> Pending<'_, Carried> {
-        self.host.demand(Ask::Carry { items, set, silence_ms, max_bytes: Some(MAX_BODY_BYTES) }).boxed()
+    fn carry(&self, items: Vec<Value>, set: BTreeMap<String, u64>, sending: Sending) -> Pending<'_, Carried> {
+        self.host.demand(Ask::Carry { items, set, sending }).boxed()
+    }
+
+    fn complete(&self, completion: Completion, sending: Sending) -> Pending<'_, Carried> {
+        self.host.demand(Ask::Complete { completion, sending }).boxed()
     }
 }

@@ -5,7 +5,7 @@ use crate::{commands, demand, export, job, recall};
 use forefold_abi::asks::Ask;
 use forefold_abi::events::{Event, Input, Reason, Replay};
 use forefold_engine::checkpoint::{Author, binding::Reader, prior::Prior, replay};
-use forefold_engine::schedule::Observation;
+use forefold_engine::schedule::{Decision, Observation};
 use serde_json::{Value, json};
 
 const RIVAL: &str = "pi-codex-compact is loaded too, so Forefold leaves Codex models to it. Remove one of the two.";
@@ -21,6 +21,10 @@ pub async fn handle(Input { event, session }: Input, world: World<'_>) -> Value 
         }
         Event::Replay { credential, summary } => {
             return json!(plan_replay(&enter(Reading::Cached), credential.as_deref(), summary.as_deref()).await);
+        }
+        Event::Overruled { by, answered } => {
+            return matches!(enter(Reading::Cached).observe(Observation::Overruled { by, answered }), Decision::Insist)
+                .into();
         }
         Event::TurnFailed => return json!(demand::retry_turn(&enter(Reading::Fresh)).await),
         Event::Recall(request) => return recall::answer(&enter(Reading::Fresh), &request).await.into(),
@@ -55,9 +59,9 @@ async fn plan_replay(call: &Call<'_>, credential: Option<&str>, filtered_summary
         return Some(Replay { reasoning_before: prior.checkpoint.reasoning_before, ..Replay::default() });
     }
     replay::shortfall(&prior, &reader).inspect(|notice| call.warn_once(notice));
-    let mut plan = replay::plan(&prior, &reader, filtered_summary);
-    if facts.compaction.is_some() && prior.author != Author::Forefold {
-        replay::mend_foreign_cut(&call.host, &mut plan).await;
+    let mut plan = replay::plan(&prior, &facts.model, &reader, filtered_summary);
+    if prior.author != Author::Forefold {
+        replay::mend_start(&call.host, &mut plan).await;
     }
     Some(plan)
 }

@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { OTHERS, ROWS } from "../support/providers.js";
 import { until } from "../support/rpc.js";
 import { seeded } from "../support/sessions.js";
-import { BY_HAND, parseLines, range, root, SMALL, World } from "../support/world.js";
+import { BY_HAND, BY_HAND_WHOLE, parseLines, range, root, SMALL, World } from "../support/world.js";
 
 /** Leaves Pi idle, above the threshold, with a job that will not end by itself. */
 async function withRunningJob(t, options = () => ({})) {
@@ -75,7 +75,7 @@ describe("during a background job", { concurrency: 2 }, () => {
     assert.equal((await world.print(3)).stdout, "All done.\n");
   });
 
-  test("steering input is delivered once, and the run goes on", async (t) => {
+  test("a request made while the job runs does not vanish: steering input is delivered once, and the run goes on", async (t) => {
     const world = await World.create(t, { backend: { compactionMs: 500, work: { bytes: 12_000, ms: 100 } } });
     const pi = world.rpc();
     const run = pi.work(15);
@@ -121,7 +121,7 @@ describe("during a background job", { concurrency: 2 }, () => {
   });
 
   test("other extensions' calls are never the witness", async (t) => {
-    const world = await World.create(t, { settings: BY_HAND });
+    const world = await World.create(t, { settings: BY_HAND_WHOLE });
     const aside = (pi) =>
       pi.registerCommand("aside", {
         handler: async (_args, ctx) => {
@@ -167,7 +167,7 @@ describe("killed at a random moment of a compaction, the session resumes", { con
 });
 
 test("a checkpoint that was torn as it was written leaves the one before in force", async (t) => {
-  const world = await World.create(t, { settings: BY_HAND });
+  const world = await World.create(t, { settings: BY_HAND_WHOLE });
   const pi = await world.compacted();
   await pi.work(8);
   await pi.send("compact");

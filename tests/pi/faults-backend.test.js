@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { ROWS } from "../support/providers.js";
 import { until } from "../support/rpc.js";
-import { BY_HAND, World } from "../support/world.js";
+import { BY_HAND_WHOLE, World } from "../support/world.js";
 
 const failed = (code, message) => ({ event: { type: "response.failed", response: { error: { code, message } } } });
 
@@ -28,12 +28,12 @@ async function attempt(world, pi, fault, calls = 8) {
 }
 
 async function start(t, row, forefold) {
-  const world = await World.create(t, { forefold, settings: BY_HAND });
+  const world = await World.create(t, { forefold, settings: BY_HAND_WHOLE });
   return [Object.assign(world, { row }), world.rpc({ row })];
 }
 
 describe("the backend", { concurrency: 2 }, () => {
-  test("each failure of the provider's own route has its number of attempts, then a fallback", async (t) => {
+  test("a disconnected stream, an error, or a reply with zero or two checkpoints has bounded attempts, then a fallback", async (t) => {
     const [world, pi] = await start(t, ROWS.codex, { stageTimeoutMs: 1000 });
     const cases = [
       [{ drop: "before-headers" }, 3],
@@ -60,7 +60,7 @@ describe("the backend", { concurrency: 2 }, () => {
     world.assertNothingLost();
   });
 
-  test("no doubtful summary is committed, and no tool that it calls is run", async (t) => {
+  test("no summary that is cut off at the length limit, blank, a stub or a refusal is committed, and no tool is run", async (t) => {
     const [world, pi] = await start(t, ROWS.chat);
     const long = world.backend.summary({ plain: [] });
     const replies = [
@@ -71,7 +71,11 @@ describe("the backend", { concurrency: 2 }, () => {
       { text: long, calls: [{ name: "work", arguments: { n: 99 } }] },
     ];
     for (const [index, reply] of replies.entries()) {
-      assert.deepEqual(await attempt(world, pi, () => ({ reply }), index ? 0 : 9), ["cancelled", "summary"]);
+      // What counts as a stub depends on the input, and a transcript is a fifth as long.
+      const answer = ({ isTranscript }) => ({
+        reply: { ...reply, text: reply.text.slice(0, isTranscript && index === 2 ? 200 : undefined) },
+      });
+      assert.deepEqual(await attempt(world, pi, answer, index ? 0 : 9), ["cancelled", "summary,summary"]);
       assert.match(pi.notices.at(-1), /remote_response_invalid/);
     }
     assert.equal(world.entries.filter(({ type }) => type === "usage").length, replies.length);
@@ -81,14 +85,15 @@ describe("the backend", { concurrency: 2 }, () => {
   test("Anthropic's answers without a block fall back, and are billed", async (t) => {
     const [world, pi] = await start(t, ROWS.anthropic);
     for (const stop of ["max_tokens", "refusal", "tool_use", "end_turn"]) {
+      const kinds = [...Array(/tool_use|end_turn/.test(stop) ? 2 : 1).fill("anthropic"), "summary"];
       assert.deepEqual(await attempt(world, pi, ({ kind }) => kind === "anthropic" && { stop }), [
         "summary",
-        "anthropic,summary",
+        kinds.join(),
       ]);
       const { input, cacheRead } = world.checkpoints.at(-1).usage;
       assert.equal(
         input + cacheRead,
-        world.backend.compactions.slice(-2).reduce((sum, { tokens }) => sum + tokens, 0),
+        world.backend.compactions.slice(-kinds.length).reduce((sum, { tokens }) => sum + tokens, 0),
       );
     }
   });

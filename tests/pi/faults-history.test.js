@@ -108,7 +108,7 @@ describe("saved history", { concurrency: 2 }, () => {
     world.assertNothingLost();
   });
 
-  test("summaries over an item merge, never stack, and the next success absorbs them", async (t) => {
+  test("a failed remote attempt keeps the older opaque history: summaries over an item merge, never stack, and the next success absorbs them", async (t) => {
     const world = await World.create(t, { forefold: { maxRetries: 0 }, settings: BY_HAND });
     const pi = await world.compacted();
     world.backend.fault = outage(/trigger/);
@@ -150,7 +150,8 @@ describe("saved history", { concurrency: 2 }, () => {
     );
     const failed = world.backend.requests.filter(({ refused }) => refused).length;
     t.diagnostic(`${failed} failed requests, ${world.checkpoints.length} compactions`);
-    assert.ok(failed <= 30);
+    // At each limit a summary is asked for once, as Pi would.
+    assert.ok(failed <= 20 + world.checkpoints.length);
   });
 
   test("past requests are marked as past, rules stay verbatim, and generated text is not the user's", async (t) => {

@@ -166,7 +166,7 @@ describe("triggers and counts", { concurrency: 2 }, () => {
   });
 });
 
-test("with images in the history, each compaction adds about the same few bytes", async (t) => {
+test("with images in the history, each compaction adds about the same few bytes, so hundreds of them stay small", async (t) => {
   const settings = { "preemptive-compaction": { thresholdTokens: 12_000 } };
   const world = await World.create(t, {
     settings,

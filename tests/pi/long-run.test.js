@@ -41,7 +41,7 @@ const MODES = {
   },
 };
 
-describe("one prompt drives 200 tool calls", { concurrency: 2 }, () => {
+describe("one prompt drives 200 tool calls, and each compaction reads the prompt cache", { concurrency: 2 }, () => {
   for (const [mode, drive] of Object.entries(MODES)) {
     test(`in ${mode} mode`, async (t) => {
       const world = await World.create(t, DEFAULTS);

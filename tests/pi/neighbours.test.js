@@ -192,13 +192,13 @@ describe("loading", { concurrency: 2 }, () => {
     world.assertNothingLost();
   });
 
-  test("a missing build says what to run, and an opaque checkpoint is still not replaced", async (t) => {
+  test("a missing build says what to run, and that the opaque checkpoint goes unused", async (t) => {
     const world = await World.create(t);
     await (await world.compacted()).quit();
     const pi = world.rpc({ extensions: [copyOfPackage(world, ["package.json", "extensions", "host-shim/pi"])] });
     await pi.work(8);
-    assert.equal((await pi.send("compact")).success, false);
-    assert.equal(pi.notices.length, 1);
+    assert.equal(pi.notices.length, 2);
+    assert.match(pi.notices[1], /goes on from its readable summary/);
     assert.match(pi.notices[0], /not built\. Run `npm run build` in /);
   });
 

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import { ROWS } from "../support/providers.js";
 import { filler, seed, textBlocks } from "../support/sessions.js";
-import { hex, range, root, World } from "../support/world.js";
+import { BY_HAND, hex, range, root, World } from "../support/world.js";
 
 const SECRET = "hunter2_secret_value";
 
@@ -109,7 +109,7 @@ describe("the cold start", { concurrency: 2 }, () => {
 
   for (const name of ["codex", "anthropic", "chat"]) {
     test(`with the setting compacts persisted history, over an earlier checkpoint too (${name})`, async (t) => {
-      const world = await World.create(t, { forefold: { allowCanonicalHistory: true } });
+      const world = await World.create(t, { settings: BY_HAND, forefold: { allowCanonicalHistory: true } });
       history(world);
       for (const _ of range(2)) {
         const pi = world.rpc({ row: ROWS[name] });

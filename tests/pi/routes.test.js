@@ -16,7 +16,9 @@ async function compactions(world, pi, count) {
   return world.methods.slice(before, before + count);
 }
 
-describe("each route compacts, resumes, survives an outage, and switches away and back", { concurrency: 2 }, () => {
+describe("each route compacts, replays no output-only field, resumes, survives an outage, and switches away and back", {
+  concurrency: 2,
+}, () => {
   for (const [name, row] of Object.entries(ROWS)) {
     test(name, async (t) => {
       const world = await World.create(t, { forefold: { routes, maxRetries: 0 }, backend });

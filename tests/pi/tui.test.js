@@ -169,7 +169,7 @@ describe("the TUI", { concurrency: 2 }, () => {
 });
 
 test("trimming asks for no redraw when it removes nothing, and leaves an unknown layout alone", async () => {
-  const { trimTranscript } = await import("../../host-shim/pi/ui.ts");
+  const { trimTranscript } = await import("../../host-shim/pi/private.ts");
   class CompactionSummaryMessageComponent {}
   const chat = { children: [{}, {}, new CompactionSummaryMessageComponent(), {}] };
   const unknown = { children: [{ items: chat.children }, { children: [{}, {}] }] };

@@ -21,7 +21,7 @@ describe("when Forefold cannot run, an opaque session works past the limit and f
   const causes = {
     "a missing build"(world) {
       const copy = join(world.home, "copy");
-      for (const part of ["package.json", "host-shim/pi"])
+      for (const part of ["package.json", "extensions", "host-shim/pi"])
         cpSync(join(root, part), join(copy, part), { recursive: true });
       return { extensions: [copy] };
     },

@@ -30,6 +30,8 @@ export const TINY = {
 
 export const WHEN = "preemptive-compaction";
 export const BY_HAND = { [WHEN]: { enabled: false } };
+/** A compaction by hand then covers the whole of the last request. */
+export const BY_HAND_WHOLE = { ...BY_HAND, compaction: { keepRecentTokens: 1 } };
 export const FIRST_INSTRUCTION = "Never touch the billing table.";
 export const hex = (text) => Buffer.from(text).toString("hex");
 export const range = (last) => Array.from({ length: last }, (_, index) => index + 1);

@@ -57,7 +57,13 @@ impl Replay<'_> {
         self.total += tokens;
         self.append(outline, tokens);
         if outline.is_message() {
-            self.host.emit(Event::Message { size: outline.size, unreported: None, reported: None, output: None });
+            self.host.emit(Event::Message {
+                size: outline.size,
+                unreported: None,
+                reported: None,
+                output: None,
+                request: None,
+            });
         }
     }
 
@@ -79,10 +85,11 @@ impl Replay<'_> {
         }
         let model = self.host.facts.model.key();
         self.host.facts.witness =
-            self.host.leaf().map(|leaf_id| WitnessRef { leaf_id: leaf_id.into(), model, error: None });
+            self.host.leaf().map(|leaf_id| WitnessRef { leaf_id: leaf_id.into(), model, ..WitnessRef::default() });
         self.host.facts.now = entries::millis(entry).map_or(self.host.facts.now, i64::unsigned_abs);
         self.append(outline, own);
         self.host.emit(Event::Message {
+            request: None,
             size: outline.size,
             unreported: None,
             reported: Some(self.tokens()),

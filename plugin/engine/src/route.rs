@@ -12,6 +12,7 @@ pub enum Route {
     ContextManagement,
     Anthropic,
     Summary,
+    Transcript,
     TwoRequest,
     // Leaves compaction to later hooks or the host.
     Host,

@@ -30,7 +30,7 @@ fn gauge(tokens: u64, marks: &Marks, window: u64) -> String {
 }
 
 fn route(schedule: &Schedule) -> String {
-    if schedule.situation().compactor() != Compactor::Forefold {
+    if schedule.compactor() != Compactor::Forefold {
         return "host (left to later hooks or Pi)".into();
     }
     let terms = schedule.terms(Trigger::Ahead);

@@ -178,6 +178,9 @@ impl Call {
                         .await
                 )
             }
+            Ask::Complete { completion, .. } => {
+                json!(pi.provider.summarise(&[user_item(&completion.text)], &self.request().sender).await)
+            }
             Ask::Compact { commit } => json!(pi.compact(Reason::Boundary, None, *commit).await),
             other => panic!("promise 4: {other:?} was asked without consent"),
         }

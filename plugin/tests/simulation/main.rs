@@ -43,7 +43,13 @@ impl History {
         self.tokens = reported.unwrap_or(self.tokens + u64::from(bytes) / 4);
         self.pi.branch.lock().append(json!({ "type": "message", "message": message }), None);
         self.pi
-            .emit(Event::Message { size: Size { bytes, images: 0 }, unreported: None, reported, output: Some(0) })
+            .emit(Event::Message {
+                size: Size { bytes, images: 0 },
+                unreported: None,
+                reported,
+                output: Some(0),
+                request: None,
+            })
             .await;
     }
 
@@ -79,7 +85,8 @@ impl History {
         );
         let reading = self.pi.provider.read(&items, &branch.sender());
         let leaf_id = branch.entries.last().unwrap().0.id.to_string();
-        let witness = WitnessRef { leaf_id, model: branch.model().key(), error: reading.as_ref().err().cloned() };
+        let witness =
+            WitnessRef { leaf_id, model: branch.model().key(), error: reading.as_ref().err().cloned(), server: None };
         branch.witness = Some((witness, Arc::new(Request { items, displaced_summary, sender: branch.sender() })));
         reading
     }

@@ -3,7 +3,7 @@
 use super::binding::Reader;
 use super::{Author, Checkpoint, KIND, Narrative, Opaque, predecessor};
 use crate::transcript::branch::{self, Branch};
-use forefold_abi::entries::Slot;
+use forefold_abi::entries::{self, Slot};
 use forefold_abi::events::{Boundary, Note};
 use forefold_abi::json::Loose;
 use serde_json::Value;
@@ -14,6 +14,8 @@ pub struct Prior {
     pub checkpoint: Checkpoint,
     pub author: Author,
     pub summary: String,
+    /// When it was committed, in milliseconds since 1970.
+    pub time: u64,
 }
 
 impl Prior {
@@ -47,7 +49,12 @@ impl Prior {
                 opaque.refused.extend(refusal.filter(|(item, _)| *item == opaque.sha256).map(|(_, by)| by.into()));
             }
         }
-        Self { checkpoint, author, summary: entry.text("summary").into() }
+        Self {
+            checkpoint,
+            author,
+            summary: entry.text("summary").into(),
+            time: entries::millis(entry).unwrap_or(0).unsigned_abs(),
+        }
     }
 
     pub fn opaque_for(&self, reader: &Reader) -> Option<&Opaque> {

@@ -91,6 +91,16 @@ fn reduce(operation: &Operation, range: std::ops::Range<usize>, limits: &Limits)
     }
 }
 
+/// A request that stops short of the witness's end has lost its cache mark, without which it would find no prefix.
+fn mark_end_for_cache(operation: &Operation, piece: &mut [Item]) {
+    let left_out = &operation.witness.items[piece.len()..];
+    if let Some(last) = piece.iter_mut().rfind(|item| items::is_conversation(operation.value(item)))
+        && let Some(marked) = left_out.iter().find_map(|later| items::with_cache_mark_of(operation.value(last), later))
+    {
+        *last = Item::New(marked);
+    }
+}
+
 /// The prompt and tools, then what the earlier pieces came to, then this piece.
 fn assemble(witness: &Witness, start: usize, carry: &[Value], piece: Vec<Item>) -> Vec<Item> {
     let head = witness.items.iter().take(start).take_while(|item| items::kind(item) == Kind::Pinned).count();
@@ -116,7 +126,10 @@ pub async fn fold(
         } else if ends.len() > attempts_left {
             return Err(Code::RemoteAttemptBudgetExhausted.into());
         }
-        let (piece, lost_text) = reduce(operation, start..ends[0], &limits);
+        let (mut piece, lost_text) = reduce(operation, start..ends[0], &limits);
+        if start == 0 && limits.size.is_none() {
+            mark_end_for_cache(operation, &mut piece);
+        }
         let request = assemble(witness, start, &carry, piece);
         operation.observer.note(Progress::Requesting);
         last_failure = match routes::compact(route, operation, &request).await {
@@ -126,7 +139,7 @@ pub async fn fold(
                 if ends.len() == 1 {
                     return Ok(Folded { piece, size: limits.size, shortened });
                 }
-                (start, carry) = (ends[0], routes::carry(operation, piece).await?);
+                (start, carry) = (ends[0], routes::carry(route, operation, piece).await?);
                 continue;
             }
             Err(failure) => failure,
@@ -138,7 +151,7 @@ pub async fn fold(
             Advice::Shrink => {
                 limits.shrink(request.iter().map(|item| operation.value(item)), witness.bytes, last_failure)
             }
-            Advice::Retry if retried < retries && last_failure.retry_after.is_none() => {
+            Advice::Retry | Advice::Busy if retried < retries && last_failure.retry_after.is_none() => {
                 tokio::time::sleep(FIRST_RETRY * (1 << retried)).await;
                 retried += 1;
             }

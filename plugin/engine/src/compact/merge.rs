@@ -6,6 +6,7 @@ use super::source::{Account, Source};
 use crate::checkpoint::{Author, Draft, Narrative, Opaque};
 use crate::memory::{Budget, Memory};
 use crate::reasons::{Advice, Code, Failure};
+use crate::route::Route;
 use crate::transcript::screen::Screened;
 use crate::wire::items;
 use forefold_abi::json::Loose;
@@ -44,7 +45,11 @@ pub fn merge(source: &Source, account: Account, gains: Gains, terms: &Terms) -> 
     let narrative = narrative(source, &gains, opaque.is_empty());
     opaque.extend(new_item(source, &gains, &account.memory, terms.budget()).transpose()?);
     let draft = Draft {
-        method: gains.route.map_or("digest".into(), |route| route.to_string()),
+        method: match gains.route {
+            None => "digest".into(),
+            Some(Route::Transcript) => Route::Summary.to_string(),
+            Some(route) => route.to_string(),
+        },
         opaque,
         narrative,
         memory: account.memory,

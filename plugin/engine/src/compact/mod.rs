@@ -11,6 +11,7 @@ mod plan;
 pub mod ports;
 pub mod routes;
 mod source;
+mod tail;
 mod validate;
 
 pub use validate::{Offer, Prepared};

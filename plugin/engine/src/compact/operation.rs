@@ -7,7 +7,7 @@ use crate::reasons::{Advice, Code, Failure};
 use crate::transcript::screen::Screened;
 use crate::wire::stream::{self, Body};
 use crate::wire::{items, witness::Witness};
-use forefold_abi::asks::Endpoint;
+use forefold_abi::asks::{Endpoint, Sending};
 use forefold_abi::events::{Model, ProviderError, Usage};
 use serde_json::Value;
 use std::time::Duration;
@@ -59,13 +59,21 @@ impl Operation<'_> {
         self.observer.note(Progress::Spent(usage));
     }
 
+    pub fn sending(&self) -> Sending {
+        // Copilot bills a request that the user began as one more prompt.
+        let initiator = (self.model.provider == "github-copilot").then(|| ("X-Initiator".into(), "agent".into()));
+        let silence_ms = self.silence.as_millis() as u64;
+        Sending { silence_ms, max_bytes: stream::MAX_BODY_BYTES, headers: initiator.into_iter().collect() }
+    }
+
     /// Where the host would send the witness now, with a fresh token. `path` is how that URL is expected to end.
     pub async fn endpoint(&self, path: &str) -> Result<Endpoint, Failure> {
         let asking = self.provider.endpoint(self.witness.fields.clone());
-        let endpoint = timeout(self.silence, asking).await.map_err(|_| Code::AuthenticationTimeout)??;
+        let mut endpoint = timeout(self.silence, asking).await.map_err(|_| Code::AuthenticationTimeout)??;
         if self.witness.pointer.is_none() || !endpoint.url.split('?').next().is_some_and(|url| url.ends_with(path)) {
             return Err(Failure::from(Code::PayloadRejected).with(Advice::Ignored));
         }
+        endpoint.headers.extend(self.sending().headers.into_iter().map(|(name, value)| (name.to_lowercase(), value)));
         let token = endpoint.headers.get("authorization").and_then(|value| value.strip_prefix("Bearer "));
         match [token, self.witness.credential.as_deref()].map(|token| named_account(token?)) {
             [Some(now), Some(then)] if now != then => Err(Code::StateDivergence.into()),

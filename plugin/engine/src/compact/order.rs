@@ -1,7 +1,7 @@
 //! What a compaction is asked to do, and on which terms.
 
 use crate::memory::Budget;
-use crate::reasons::{Failure, Trigger};
+use crate::reasons::{Advice, Failure, Trigger};
 use crate::route::Route;
 use crate::settings::Settings;
 use crate::transcript::screen::Screened;
@@ -20,6 +20,8 @@ pub struct Order {
     pub leaf: String,
     /// Cover only what comes before this entry.
     pub end: Option<String>,
+    /// Estimated tokens of the entries that have followed the witness.
+    pub followed_by: u64,
     pub focus: Option<Screened>,
     /// What retries have recorded since the last compaction.
     pub notes: Vec<Note>,
@@ -49,12 +51,19 @@ pub enum Basis {
     /// A request that the provider accepted.
     #[default]
     Accepted,
-    /// A request that it refused as too large.
+    /// A request that it refused.
     Refused(Failure),
     /// Saved history, which the user has consented to.
     Saved(Loadout),
     /// The same, with no provider in reach.
     Offline,
+}
+
+impl Basis {
+    /// The refusal, if it was for the request's size.
+    pub fn too_large(self) -> Option<Failure> {
+        if let Self::Refused(refusal) = self { (refusal.advice == Advice::Shrink).then_some(refusal) } else { None }
+    }
 }
 
 /// The prompt and tools in force, against those that the session recorded.

@@ -5,6 +5,7 @@ use super::order::{Basis, Loadout, MIN_GAIN, Need, Order, Rung, Terms};
 use super::source::Source;
 use crate::checkpoint::{Author, Opaque};
 use crate::reasons::{Code, Failure, Trigger};
+use crate::route::Route;
 use crate::transcript::branch;
 use crate::wire::items::{self, Kind};
 use forefold_abi::entries::Slot;
@@ -20,6 +21,8 @@ pub struct Plan {
     /// How many of the context's slots a provider's result covers.
     pub cut: usize,
     pub limits: Limits,
+    /// The most estimated tokens in one piece of a transcript, which has no prompt or tools beside it.
+    pub transcript_piece: u64,
     /// How many the digest covers, if it may stand alone.
     pub digest_cut: Option<usize>,
 }
@@ -59,13 +62,21 @@ pub fn plan(source: &Source, order: &Order, terms: &Terms) -> Result<Plan, Failu
         return Err(Code::CheckpointIncompatible.into());
     }
 
-    let repeatable = !order.is_offline() && !source.witness.items.iter().any(Value::is_null);
-    let allowed = |rung: &&Rung| repeatable && if rung.route.is_native() { !other_loadout } else { may_layer };
+    let is_whole = !source.witness.items.iter().any(Value::is_null);
+    let allowed = |rung: &&Rung| {
+        !order.is_offline()
+            && match rung.route {
+                route if route.is_native() => is_whole && !other_loadout,
+                Route::Transcript => may_layer,
+                _ => is_whole && may_layer,
+            }
+    };
     let mut rungs: Vec<_> = terms.rungs.iter().filter(allowed).copied().collect();
     let (cut, end) = cut(source, order, terms);
-    let safe_size = terms.estimated((terms.limit as f64 * PIECE_SHARE) as u64).saturating_sub(overhead);
+    let transcript_piece = terms.estimated((terms.limit as f64 * PIECE_SHARE) as u64);
+    let safe_size = transcript_piece.saturating_sub(overhead);
     let mut limits = Limits { end, size: None, safe_size, drop_images: false, attempts: MAX_ATTEMPTS };
-    if let Basis::Refused(refusal) = order.basis {
+    if let Some(refusal) = order.basis.too_large() {
         limits.shrink(source.witness.items.iter(), source.witness.bytes, refusal);
     }
     // The user was promised one request.
@@ -74,7 +85,7 @@ pub fn plan(source: &Source, order: &Order, terms: &Terms) -> Result<Plan, Failu
         limits.attempts = 1;
     }
     let digest_cut = (order.need > Need::Optional && may_layer).then(|| cut.min(digest_cut(source, order, terms)));
-    Ok(Plan { rungs, wanted: wanted(source, order), cut, limits, digest_cut })
+    Ok(Plan { rungs, wanted: wanted(source, order), cut, limits, transcript_piece, digest_cut })
 }
 
 fn wanted(source: &Source, order: &Order) -> Wanted {
@@ -89,8 +100,9 @@ fn cut(source: &Source, order: &Order, terms: &Terms) -> (usize, usize) {
     let (slots, items) = (&source.context.slots, &source.witness.items);
     let affordable = |(slot, _): &(usize, usize)| branch::weigh(&slots[*slot..]) < terms.limit / 2;
     let tail = match order.basis {
-        Basis::Refused(_) => unanswered(slots, items).filter(affordable),
-        _ => None,
+        basis if basis.too_large().is_some() => unanswered(slots, items).filter(affordable),
+        // Some work must come before it.
+        _ => source.recent.filter(|(slot, _)| slots[..*slot].iter().any(|slot| slot.entry.kind == "assistant")),
     };
     tail.unwrap_or((slots.len(), items.len()))
 }
@@ -120,7 +132,7 @@ fn digest_cut(source: &Source, order: &Order, terms: &Terms) -> usize {
 mod tests {
     use super::super::examples::{Arrange, Example, OVERFLOW};
     use super::*;
-    use crate::route::Route::{self, *};
+    use crate::route::Route::*;
 
     type Outcome = Result<(Vec<Route>, Wanted, usize, Option<u64>, Option<usize>), Code>;
 

@@ -3,7 +3,7 @@
 use crate::reasons::Failure;
 use crate::route::Route;
 use crate::wire::stream::Body;
-use forefold_abi::asks::{Carried, Endpoint};
+use forefold_abi::asks::{Carried, Completion, Endpoint, Sending};
 use forefold_abi::events::Usage;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
@@ -27,7 +27,8 @@ pub trait Provider: Sync {
     /// These Pi messages as items of the witness's wire format.
     fn render(&self, messages: Vec<Value>) -> Pending<'_, Vec<Value>>;
     /// Has the host send the witness with this conversation, where a number stands for that item of its own.
-    fn carry(&self, items: Vec<Value>, set: BTreeMap<String, u64>, silence_ms: u64) -> Pending<'_, Carried>;
+    fn carry(&self, items: Vec<Value>, set: BTreeMap<String, u64>, sending: Sending) -> Pending<'_, Carried>;
+    fn complete(&self, completion: Completion, sending: Sending) -> Pending<'_, Carried>;
 }
 
 /// Told as it happens, since a compaction may be cancelled at any point.
@@ -47,6 +48,8 @@ pub enum Progress {
     Folded,
     /// The route refused a request that an ordinary turn was allowed, and took pieces of this size.
     Fitted(Route, u64),
+    /// The model summarised a transcript where it would not summarise the repeated request.
+    NeedsTranscript,
     Succeeded(Route),
     Failed(Route, Failure),
     OutOfTime,

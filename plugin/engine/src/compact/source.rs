@@ -1,11 +1,12 @@
 //! What one compaction works from: the context's entries, the checkpoint before it, and the witness.
 
 use super::order::{Basis, Order, Terms};
+use super::tail;
 use crate::checkpoint::binding::Reader;
 use crate::checkpoint::prior::Context;
 use crate::checkpoint::{Checkpoint, Narrative, Opaque};
 use crate::memory::{Budget, Builder, Memory, recall::Seen};
-use crate::reasons::{Code, Failure};
+use crate::reasons::{Code, Failure, Trigger};
 use crate::transcript::branch::{self, Branch};
 use crate::transcript::message::Message;
 use crate::transcript::screen::{Screen, Screened};
@@ -22,6 +23,8 @@ pub struct Source {
     pub context: Context,
     pub witness: Witness,
     pub reader: Reader,
+    /// Where the recent work begins, as a slot and as an item, if that is to stay verbatim.
+    pub recent: Option<(usize, usize)>,
     screen: Screen,
 }
 
@@ -38,7 +41,18 @@ impl Source {
         let mut context = context.ok_or(Code::CheckpointProjectionFailed)?;
         let before_end = context.slots.iter().take_while(|slot| Some(&*slot.entry.id) != order.end.as_deref());
         context.slots.truncate(before_end.count());
-        Ok(Self::new(context, witness, order.basis, terms))
+        // A job that runs ahead gets its tail from the turns that follow.
+        let too_large = order.basis.too_large().is_some();
+        let keep = match order.trigger {
+            Trigger::Manual if !too_large => terms.keep_recent.min(terms.limit / 2),
+            Trigger::Threshold if !too_large => terms.estimated(terms.keep_recent.min(terms.limit / 4)),
+            _ => 0,
+        };
+        let recent = match keep.saturating_sub(order.followed_by) {
+            0 => None,
+            keep => tail::locate(session, &context, &witness.items, keep).await,
+        };
+        Ok(Self { recent, ..Self::new(context, witness, order.basis, terms) })
     }
 
     pub fn new(context: Context, witness: Witness, basis: Basis, terms: &Terms) -> Self {
@@ -46,7 +60,13 @@ impl Source {
             Basis::Accepted | Basis::Refused(_) => Screen::Witnessed(Sent::of(&witness)),
             Basis::Saved(_) | Basis::Offline => Screen::Consented,
         };
-        Self { reader: Reader::new(&terms.model, witness.credential.as_deref()), context, witness, screen }
+        Self {
+            reader: Reader::new(&terms.model, witness.credential.as_deref()),
+            context,
+            witness,
+            recent: None,
+            screen,
+        }
     }
 
     pub fn prior(&self) -> &Checkpoint {

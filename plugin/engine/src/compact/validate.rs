@@ -4,7 +4,7 @@ use super::merge::Merged;
 use super::order::{MIN_GAIN, Order, Terms};
 use super::source::Source;
 use crate::checkpoint::{Checkpoint, Stats};
-use crate::reasons::{Code, Failure};
+use crate::reasons::{Code, Failure, Trigger};
 use crate::transcript::branch;
 use crate::wire::items;
 use forefold_abi::entries::{BYTES_PER_TOKEN, Outline};
@@ -21,6 +21,8 @@ pub struct Prepared {
     floor: u64,
     /// Real tokens of the witness that stay verbatim.
     kept: u64,
+    /// The share of the context that it must free.
+    least_gain: f64,
     failure: Option<Failure>,
     notices: Vec<String>,
 }
@@ -40,10 +42,6 @@ pub struct Offer<'a> {
     pub manual: bool,
 }
 
-fn frees_enough(freed: u64, before: u64) -> bool {
-    freed as f64 >= before as f64 * MIN_GAIN
-}
-
 pub fn validate(
     merged: Merged,
     source: &Source,
@@ -61,13 +59,15 @@ pub fn validate(
     let freed = source.weight().saturating_sub(kept + replacement);
     // Rescuing a file is what the user asked for, however little it frees.
     let is_rescue = order.is_offline() && order.end.is_some();
-    if !is_rescue && !frees_enough(freed, overhead + source.weight()) {
+    // The user who asks gets whatever can be freed beside the tail.
+    let least_gain = if order.trigger == Trigger::Manual { 0.0 } else { MIN_GAIN };
+    if !is_rescue && freed as f64 <= (overhead + source.weight()) as f64 * least_gain {
         return Err(Code::NothingToFree.into());
     }
     checkpoint.stats.freed_tokens = terms.real(freed);
     let first_kept = source.context.slots.get(cut).map(|slot| slot.entry.id.to_string()).or(order.end.clone());
     let (floor, kept) = (terms.real(overhead + replacement), terms.real(kept));
-    Ok(Prepared { checkpoint, summary, first_kept, floor, kept, failure, notices })
+    Ok(Prepared { checkpoint, summary, first_kept, floor, kept, least_gain, failure, notices })
 }
 
 impl Prepared {
@@ -77,6 +77,11 @@ impl Prepared {
 
     pub fn freed(&self) -> u64 {
         self.checkpoint.stats.freed_tokens
+    }
+
+    /// The real tokens of the witness that stay verbatim.
+    pub fn kept(&self) -> u64 {
+        self.kept
     }
 
     pub fn floor(&self) -> u64 {
@@ -95,7 +100,7 @@ impl Prepared {
 
     /// Usage may be stale or inflated, so this is judged on the parts that were measured.
     pub fn still_helps(&self, tail_tokens: u64) -> bool {
-        frees_enough(self.freed(), self.freed() + self.floor + tail_tokens)
+        self.freed() as f64 >= (self.freed() + self.floor + tail_tokens) as f64 * self.least_gain
     }
 
     pub fn compaction(

@@ -14,6 +14,8 @@ const TOO_LONG_WORDS: &[&str] = &["prompt is too long", "maximum prompt length",
 const OUT_OF_QUOTA: &[&str] = &["usage_limit", "usage_not_included", "insufficient_quota"];
 const PASSING: &[&str] =
     &["server_error", "rate_limit", "overloaded_error", "api_error", "compaction_unavailable", "throttling"];
+const BUSY_WORDS: &[&str] =
+    &["context size has been exceeded", "memory slot", "kv cache", "out of memory", "busy", "concurren", "no slot"];
 const NO_SUCH_ROUTE: &[&str] = &[
     "unsupported_capability",
     "hardened_oauth_rule_missing",
@@ -26,6 +28,7 @@ const NO_SUCH_ROUTE: &[&str] = &[
 ];
 const BAD_ITEM_CODES: &[&str] = &[
     "invalid_encrypted_content",
+    "invalid_compaction",
     "compaction_signature_invalid",
     "compaction_block_",
     "compaction_content_mismatch",
@@ -72,9 +75,11 @@ impl Parts {
         match self.status {
             Some(413) => Advice::Shrink,
             _ if self.has_code(OUT_OF_QUOTA) => Advice::OutOfQuota,
-            Some(408 | 429) if !self.says(OUT_OF_QUOTA) => Advice::Retry,
+            Some(409 | 423 | 429) if !self.says(OUT_OF_QUOTA) => Advice::Busy,
+            Some(408) => Advice::Retry,
             _ if self.has_code(TOO_LONG_CODES) => Advice::Shrink,
             Some(404 | 405 | 501) => Advice::Unsupported,
+            _ if self.says(BUSY_WORDS) => Advice::Busy,
             Some(500..) => Advice::Retry,
             None if self.has_code(PASSING) => Advice::Retry,
             _ if self.says(OUT_OF_QUOTA) => Advice::OutOfQuota,
@@ -140,7 +145,8 @@ mod tests {
             (None, r#"{"code":"context_length_exceeded"}"#, Shrink),
             (Some(500), r#"{"error":{"code":"context_length_exceeded"}}"#, Shrink),
             (None, r#"400 {"error":{"message":"prompt is too long"}}"#, Shrink),
-            (Some(429), "Too many tokens: prompt is too long for this minute", Retry),
+            (Some(429), "Too many tokens: prompt is too long for this minute", Busy),
+            (None, r#"{"type":"server_error","message":"Context size has been exceeded."}"#, Busy),
             (Some(503), "could not decrypt the encrypted content: the key service is down", Retry),
             (None, r#"529 {"error":{"details":{"error_code":"compaction_unavailable"}}}"#, Retry),
             (None, r#"{"type":"error","error":{"type":"overloaded_error","message":"prompt is too long"}}"#, Retry),

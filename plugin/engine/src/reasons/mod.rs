@@ -50,6 +50,8 @@ pub enum Code {
 pub enum Advice {
     GiveUp,
     Retry,
+    /// The server may be unable to serve another request beside one that it has.
+    Busy,
     /// The request was too large.
     Shrink,
     /// The endpoint does not have this route.
@@ -81,6 +83,18 @@ impl Failure {
     /// The route is not there to be had, as opposed to being down.
     pub fn is_final(self) -> bool {
         matches!(self.advice, Advice::Unsupported | Advice::Ignored)
+    }
+
+    /// The server is down or throttling, whatever it is asked.
+    pub fn is_outage(self) -> bool {
+        let passing = matches!(self.advice, Advice::Retry | Advice::Busy | Advice::OutOfQuota);
+        // A chat template that rejects a message's place answers 500.
+        (passing && self.status != Some(500))
+            || matches!(self.status, Some(401..=403))
+            || matches!(
+                self.code,
+                Code::RemoteTimeout | Code::AuthenticationFailed | Code::AuthenticationTimeout | Code::HostFailed
+            )
     }
 
     /// Too many bytes, which is not the same as too many tokens.

@@ -1,27 +1,27 @@
 //! The decisions that the host asks for: a compaction, or a way on from a refused turn.
 
 use super::situation::Compactor;
-use super::{Decision, Demand, Effect, Schedule};
+use super::{Decision, Demand, Effect, Focus, Schedule};
 use crate::compact::order::Need;
 use crate::reasons::{Advice, Failure, Trigger};
-use forefold_abi::events::{Mode, Note, Reason};
+use forefold_abi::events::{LastWord, Mode, Note, Reason};
 
 /// Each retry has made the request smaller or plainer. After this many, the cause is something else.
 const MAX_RETRIED_TURNS: u32 = 4;
 const ITEM_REFUSED: &str =
     "the provider refused the stored checkpoint, so the session goes on from its readable summary.";
+const ITEM_PROTECTED: &str = "another extension's compaction was set aside, because it would have dropped the \
+    history in the opaque checkpoint. That extension compacts in any session that has no such checkpoint.";
 
 impl Schedule {
     pub(super) fn demanded(&mut self, demand: Demand) -> Decision {
-        if self.situation.compactor() != Compactor::Forefold {
+        let unclaimed = std::mem::take(&mut self.unclaimed);
+        let is_anothers_command = demand.focus == Focus::Marker && !unclaimed && !self.situation.over_opaque();
+        if self.compactor() != Compactor::Forefold || is_anothers_command {
             return Decision::LeaveToHost;
         }
-        // Only a cancel stops the rival's hook. Commits between turns, and retries, do not pass through it.
-        if self.situation.is_contested() && demand.reason != Reason::Boundary && self.retried_turns == 0 {
-            return Decision::Cancel;
-        }
         self.check_model();
-        if demand.has_focus {
+        if demand.focus == Focus::Subject {
             self.discard();
         }
         if let Some(compaction) = self.offer(&demand) {
@@ -50,9 +50,30 @@ impl Schedule {
         self.offer(&demand).map_or(Decision::Cancel, |compaction| Decision::Commit(compaction.into()))
     }
 
+    /// The last defined result wins, unless it would drop an opaque item. The host's own summary passes no filter, so
+    /// that runs only if the user chose it.
+    pub(super) fn overruled(&mut self, by: LastWord, answered: bool) -> Decision {
+        match (self.situation.compactor(), by) {
+            (Compactor::Forefold, LastWord::Nothing) => {
+                self.pauses.set_outranked(false);
+                self.unclaimed = !answered;
+            }
+            (Compactor::Forefold, _) if self.situation.over_opaque() => {
+                self.effects.push(Effect::WarnOnce(ITEM_PROTECTED.into()))
+            }
+            (Compactor::Forefold, _) if answered => {
+                self.pauses.set_outranked(true);
+                self.discard();
+                return Decision::Nothing;
+            }
+            _ => return Decision::Nothing,
+        }
+        Decision::Insist
+    }
+
     pub(super) fn turn_refused(&mut self, failure: Failure, item: Option<String>, now: u64) -> Decision {
         self.retried_turns += 1;
-        let may_compact = self.situation.threshold.automatic && self.situation.compactor() == Compactor::Forefold;
+        let may_compact = self.situation.threshold.automatic && self.compactor() == Compactor::Forefold;
         let refused = match (failure.advice, self.retried_turns) {
             (_, retried) if retried > MAX_RETRIED_TURNS => return Decision::Nothing,
             (Advice::Shrink, _) if may_compact => return Decision::RetryCompacted,

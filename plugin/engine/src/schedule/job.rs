@@ -1,11 +1,17 @@
 //! A session's one job, from its start to its commit or discard. Its usage is counted exactly once.
 
 use super::Schedule;
+use super::sharing::Meeting;
 use crate::compact::{Offer, Prepared, ports::Progress};
 use crate::prices;
 use crate::reasons::{Advice, Code, Failure, Trigger};
-use crate::schedule::{Decision, Demand, Effect};
-use forefold_abi::events::{Compaction, Model, Usage};
+use crate::route::Route;
+use crate::schedule::{Decision, Demand, Effect, Lesson};
+use forefold_abi::events::{Compaction, Model, Reason, Usage};
+
+const MEMORY_UNUSED: &str = "Observational Memory is active, but Forefold compacts for this model, so its notes go \
+    unused. To let it compact, set this provider's route to \"host\" in forefold.json. To save its requests instead, \
+    set observational-memory.passive in settings.json.";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct JobId(u64);
@@ -105,9 +111,9 @@ impl Schedule {
             Progress::Fitted(route, size) => self.pauses.fitted(model, route, size, now),
             Progress::Succeeded(route) => self.pauses.succeeded(route),
             Progress::Failed(route, failure) if failure.advice == Advice::Unsupported => {
-                self.pauses.missing(model, route);
-                self.effects.push(Effect::RememberMissing(route));
+                self.learn(Lesson::Lacks(route), now);
             }
+            Progress::NeedsTranscript => self.learn(Lesson::Lacks(Route::Summary), now),
             Progress::Failed(route, failure) => self.pauses.failed(account, route, failure, now),
             _ => {}
         }
@@ -140,6 +146,10 @@ impl Schedule {
             return self.pauses.hold_jobs_below(tokens + tokens / 10);
         }
         self.pauses.hold_jobs_below(tokens + 1);
+        // It met a turn, and is no fault of the provider's.
+        if failure.advice == Advice::Busy && self.meeting != Meeting::None && failure.retry_after.is_none() {
+            return;
+        }
         let text = format!("compacting ahead failed {failure}. Nothing is lost, and it will be tried again.");
         self.effects.push(Effect::WarnOnce(text));
     }
@@ -178,7 +188,12 @@ impl Schedule {
         let tail = &demand.tail.as_ref().filter(|tail| tail.job == ticket.id)?.entries;
         let tail_tokens =
             (tail.iter().map(|entry| entry.size.tokens()).sum::<u64>() as f64 * self.meter.density()) as u64;
-        if !prepared.still_helps(tail_tokens) {
+        // The user who asks expects the recent work to stay. It is done again for that, unless that would free a third less.
+        let missing_tail = self.situation.threshold.keep_recent.saturating_sub(tail_tokens + prepared.kept());
+        let is_too_early = demand.reason == Reason::Manual
+            && ticket.trigger == Trigger::Ahead
+            && (1..prepared.freed() / 3).contains(&missing_tail);
+        if is_too_early || !prepared.still_helps(tail_tokens) {
             self.discard();
             return None;
         }
@@ -203,6 +218,8 @@ impl Schedule {
                 self.meter.committed(*before, *after);
                 self.meter.floor = prepared.floor();
                 self.effects.extend(prepared.notices().iter().cloned().map(Effect::Warn));
+                self.effects
+                    .extend(self.situation.observational_memory.then(|| Effect::WarnOnce(MEMORY_UNUSED.into())));
                 self.job = Job::Idle;
             }
             _ => {

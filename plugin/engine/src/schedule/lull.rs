@@ -3,7 +3,7 @@
 use super::job::Job;
 use super::marks::Marks;
 use super::situation::Compactor;
-use super::{Decision, Effect, Lull, Reply, Schedule};
+use super::{Decision, Effect, Lull, Reply, Schedule, Sharing};
 use crate::compact::order::Need;
 use crate::reasons::Trigger;
 use forefold_abi::asks::Outcome;
@@ -19,12 +19,18 @@ impl Schedule {
         if reply.is_some() {
             self.retried_turns = 0;
             self.pauses.good_turn(now);
+            self.turn_served(now);
         }
         match reply.filter(|reply| reply.total > 0) {
             Some(Reply { total, output }) => self.meter.add_reply(size, total, output, now),
             None => self.meter.add(size),
         }
         let headroom = self.headroom(&self.marks());
+        // The server is free while tools run.
+        let is_free_now = reply.is_some() && headroom == Some(0) && self.sharing() == Sharing::Alone;
+        if is_free_now && !self.pauses.holds_jobs_in_run() && self.tokens() >= self.marks().prepare {
+            self.effects.push(Effect::Prepare);
+        }
         let quiet_bytes = ((headroom.unwrap_or(0) * BYTES_PER_TOKEN) as f64 / self.meter.density()) as u32;
         Decision::Watch(Watch { skip_turn_end: headroom != Some(0), quiet_bytes })
     }
@@ -41,9 +47,13 @@ impl Schedule {
         if self.headroom(&marks) != Some(0) {
             Decision::Nothing
         } else if self.tokens() >= if threshold.native { threshold.tokens } else { marks.commit } {
-            Decision::AskChain { commit: self.commits_at(lull) }
+            if self.may_ask_host() {
+                Decision::AskChain { commit: self.commits_at(lull) }
+            } else {
+                self.prepare_if_due(lull)
+            }
         } else {
-            self.prepare_if_due()
+            self.prepare_if_due(lull)
         }
     }
 
@@ -53,32 +63,40 @@ impl Schedule {
 
     pub(super) fn chain_answered(&mut self, lull: Lull, outcome: Option<Outcome>) -> Decision {
         match (outcome, lull) {
-            (Some(Outcome::Compaction), _) if self.commits_at(lull) => Decision::Nothing,
-            (Some(Outcome::Compaction | Outcome::Undefined), Lull::Idle) => self.ask_host(false),
-            (Some(Outcome::Undefined), Lull::MidRun) => self.ask_host(true),
-            _ => self.prepare_if_due(),
+            (Some(Outcome::Compaction), _) if self.commits_at(lull) => self.ask_host(Decision::Nothing),
+            (Some(Outcome::Undefined), _) if self.commits_at(lull) && self.compactor() == Compactor::Neighbour => {
+                self.ask_host(Decision::HostCompactInPlace)
+            }
+            (Some(Outcome::Compaction | Outcome::Undefined), _) if !self.situation.survives_abort() => {
+                Decision::Nothing
+            }
+            (Some(Outcome::Compaction | Outcome::Undefined), Lull::Idle) => {
+                self.ask_host(Decision::HostCompact { resume: false })
+            }
+            (Some(Outcome::Undefined), Lull::MidRun) => self.ask_host(Decision::HostCompact { resume: true }),
+            _ => self.prepare_if_due(lull),
         }
     }
 
-    fn prepare_if_due(&self) -> Decision {
-        if self.tokens() >= self.marks().prepare { Decision::Prepare } else { Decision::Nothing }
+    fn prepare_if_due(&self, lull: Lull) -> Decision {
+        let would_meet_turn = lull != Lull::Idle && self.sharing() == Sharing::Alone;
+        if self.tokens() >= self.marks().prepare && !would_meet_turn { Decision::Prepare } else { Decision::Nothing }
     }
 
-    fn ask_host(&mut self, resume: bool) -> Decision {
-        let tokens = self.tokens();
-        // If the last request came to nothing, asking on every turn would stop the agent on every turn.
-        let worth_asking = self.host_asked_at.is_none_or(|asked_at| tokens > asked_at + asked_at / 10);
-        if !worth_asking || !self.situation.survives_abort() {
-            return Decision::Nothing;
-        }
-        self.host_asked_at = Some(tokens);
-        Decision::HostCompact { resume }
+    /// If the last request came to nothing, as when an extension cancels it, asking on every turn would not help.
+    fn may_ask_host(&self) -> bool {
+        self.host_asked_at.is_none_or(|asked_at| self.tokens() > asked_at + asked_at / 10)
+    }
+
+    fn ask_host(&mut self, decision: Decision) -> Decision {
+        self.host_asked_at = Some(self.tokens());
+        decision
     }
 
     pub(super) fn prepare_asked(&mut self) -> Decision {
         self.check_model();
         self.effects.extend(self.marks().crowded.then(|| Effect::WarnOnce(CROWDED.into())));
-        let is_ours = self.situation.compactor() == Compactor::Forefold;
+        let is_ours = self.compactor() == Compactor::Forefold;
         if !matches!(self.job, Job::Idle) || self.pauses.holds_jobs() || !is_ours {
             Decision::Nothing
         } else if self.situation.mode == Mode::Offline {

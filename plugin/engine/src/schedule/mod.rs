@@ -9,13 +9,15 @@ pub mod marks;
 mod meter;
 mod pauses;
 mod protocol;
+mod sharing;
 pub mod situation;
 #[cfg(test)]
 mod tests;
 pub mod threshold;
 
 pub use job::{JobId, Phase};
-pub use protocol::{Decision, Demand, Effect, Lull, Observation, Reply, Tail};
+pub use protocol::{Decision, Demand, Effect, Focus, Lesson, Lull, Observation, Reply, Tail};
+pub use sharing::Sharing;
 
 use crate::checkpoint::binding::Reader;
 use crate::compact::order::{Rung, Terms};
@@ -27,7 +29,8 @@ use job::Job;
 use marks::Marks;
 use meter::Meter;
 use pauses::{Owner, Pauses};
-use situation::Situation;
+use sharing::Meeting;
+use situation::{Compactor, Situation};
 
 #[derive(Default)]
 pub struct Schedule {
@@ -38,10 +41,15 @@ pub struct Schedule {
     job: Job,
     last_job: JobId,
     pauses: Pauses,
+    meeting: Meeting,
+    /// The last job that a turn ran beside.
+    met_job: Option<JobId>,
     /// Failed turns retried since the last good reply.
     retried_turns: u32,
-    /// The context's size when the host's own compaction was last requested.
+    /// The context's size when the host was last asked to compact.
     host_asked_at: Option<u64>,
+    /// The last demand was left to other extensions, and none took it up.
+    unclaimed: bool,
     effects: Vec<Effect>,
 }
 
@@ -57,19 +65,22 @@ impl Schedule {
             Observation::Awaited(demand) => return self.awaited(demand),
             Observation::TurnRefused { failure, item } => return self.turn_refused(failure, item, now),
             Observation::Ordered { trigger, leaf } => return self.begin(trigger, leaf, now),
+            Observation::TurnStarting { slowest_ms } => return self.turn_starting(slowest_ms),
+            Observation::TurnTroubled(failure) => return self.turn_troubled(failure),
+            Observation::Overruled { by, answered } => return self.overruled(by, answered),
             Observation::Situation(situation) => self.enter(*situation),
             Observation::Sender { reader, took_ms } => {
                 self.sender = Some(reader);
                 self.meter.latency_ms = self.meter.latency_ms.max(took_ms);
             }
-            Observation::Missing(route) => self.pauses.missing(self.model_owner(), route),
+            Observation::Recalled(lesson) => self.pauses.learn(self.model_owner(), lesson, None),
             Observation::Progress(job, progress) => self.progress(job, progress, now),
             Observation::Finished(job, result) => self.finished(job, result, now),
             Observation::Abandoned(job) => self.abandon(job),
             Observation::Overtaken(job) => self.overtaken(job),
             Observation::Wasted(usage) => self.bill(usage),
             Observation::RunEnded { aborted } => {
-                self.retried_turns = 0;
+                (self.retried_turns, self.meeting) = (0, Meeting::None);
                 self.pauses.run_ended();
                 self.running().filter(|_| aborted).into_iter().for_each(|job| self.abandon(job));
             }
@@ -138,18 +149,42 @@ impl Schedule {
         let account = self.sender.as_ref().map(Reader::account);
         let mut routes = routes::candidates(&self.situation.model, account, self.situation.chosen_route());
         let asked_for = matches!(trigger, Trigger::Manual | Trigger::Recovery);
-        let resting = |route: &Route| self.pauses.resting(&owners, *route).filter(|_| !asked_for);
-        routes
-            .retain(|route| !self.pauses.is_missing(&owners, *route) && !resting(route).is_some_and(Failure::is_final));
+        let resting = |route: &Route| {
+            // At the limit Pi alone would ask for a summary, so a rest must not leave the session to the digest.
+            let is_last_hope =
+                trigger != Trigger::Ahead && *route == Route::Transcript && !self.pauses.must_stay_away(&owners);
+            self.pauses.resting(&owners, *route).filter(|_| !asked_for && !is_last_hope)
+        };
+        routes.retain(|route| {
+            !self.pauses.knows(&owners, Lesson::Lacks(*route)) && !resting(route).is_some_and(Failure::is_final)
+        });
         let cause = routes.iter().find_map(resting);
         let native_rests = routes.iter().any(|route| route.is_native() && resting(route).is_some());
         routes.retain(|route| resting(route).is_none() && !(native_rests && route.is_native()));
+        // A transcript misses the cache, so it does not stand in for a summary that is merely resting.
+        let summary_rests = resting(&Route::Summary).is_some_and(Failure::is_outage);
+        routes.retain(|route| !(*route == Route::Transcript && summary_rests && trigger == Trigger::Ahead));
         let rung = |route| Rung {
             route,
             retries: if self.pauses.failures(&owners, route) > 0 { 0 } else { self.situation.settings.max_retries },
             piece: self.pauses.piece(&owners, route),
         };
         (routes.into_iter().map(rung).collect(), cause)
+    }
+
+    /// Who compacts, as settings and experience have it.
+    pub fn compactor(&self) -> Compactor {
+        match self.situation.compactor() {
+            Compactor::Forefold if self.pauses.is_outranked() && !self.situation.over_opaque() => Compactor::Neighbour,
+            compactor => compactor,
+        }
+    }
+
+    fn learn(&mut self, lesson: Lesson, now: u64) {
+        let lasting = self.outlasts_session(lesson);
+        self.effects
+            .extend((lasting && !self.pauses.knows(&self.owners(), lesson)).then_some(Effect::Remember(lesson)));
+        self.pauses.learn(self.model_owner(), lesson, (!lasting).then_some(now));
     }
 
     fn tokens(&self) -> u64 {

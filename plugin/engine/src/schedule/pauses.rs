@@ -1,5 +1,6 @@
 //! What has been learned from failures. Each pause names whom it belongs to, and what ends it.
 
+use super::protocol::Lesson;
 use crate::reasons::{Advice, Failure};
 use crate::route::Route;
 
@@ -7,8 +8,9 @@ const FIRST_REST_MS: u64 = 30_000;
 const LONGEST_REST_MS: u64 = 30 * 60_000;
 /// Once turns have gone on working for this long, the provider's wish to be left alone is out of date.
 const RESPECT_MS: u64 = 5 * 60_000;
-/// Limits on a request's size change with a gateway's load and configuration.
-const PIECE_MEMORY_MS: u64 = 60 * 60_000;
+/// Limits on the size and number of requests change with a gateway's load and configuration.
+const LIMIT_MEMORY_MS: u64 = 60 * 60_000;
+const FIRST_HOLD_TOKENS: u64 = 2000;
 /// An extension that edits old entries on every turn would otherwise cost a compaction on every turn.
 const MAX_OVERTAKEN_JOBS: usize = 2;
 
@@ -28,7 +30,12 @@ enum Rule {
     Rest(Route, Failure),
     /// One for each failure in a row. A route with any gets no retries.
     Strike(Route),
-    Missing(Route),
+    Learned(Lesson),
+    /// A job gave way to a turn. The first holds jobs back during a run, and the second counts.
+    NoJobsInRun,
+    GaveWay,
+    /// Another extension's results win, so ours would be paid for and thrown away.
+    Outranked,
     Pieces(Route, u64),
     NoJobs,
     Overtaken,
@@ -75,8 +82,25 @@ impl Pauses {
         })
     }
 
-    pub fn is_missing(&self, owners: &[Owner], route: Route) -> bool {
-        self.rules(owners).any(|rule| rule == Rule::Missing(route))
+    pub fn knows(&self, owners: &[Owner], lesson: Lesson) -> bool {
+        self.rules(owners).any(|rule| rule == Rule::Learned(lesson))
+    }
+
+    fn count(&self, wanted: Rule) -> usize {
+        self.0.iter().filter(|pause| pause.rule == wanted).count()
+    }
+
+    pub fn holds_jobs_in_run(&self) -> bool {
+        self.count(Rule::NoJobsInRun) > 0
+    }
+
+    pub fn is_outranked(&self) -> bool {
+        self.count(Rule::Outranked) > 0
+    }
+
+    /// Whether the provider itself has asked for a pause.
+    pub fn must_stay_away(&self, owners: &[Owner]) -> bool {
+        self.rules(owners).any(|rule| matches!(rule, Rule::StayAway(_)))
     }
 
     pub fn failures(&self, owners: &[Owner], route: Route) -> usize {
@@ -90,8 +114,7 @@ impl Pauses {
     }
 
     pub fn holds_jobs(&self) -> bool {
-        let count = |wanted| self.rules(&[Owner::Context]).filter(|rule| *rule == wanted).count();
-        count(Rule::NoJobs) > 0 || count(Rule::Overtaken) > MAX_OVERTAKEN_JOBS
+        self.count(Rule::NoJobs) > 0 || self.count(Rule::Overtaken) > MAX_OVERTAKEN_JOBS
     }
 
     pub fn failed(&mut self, account: Owner, route: Route, cause: Failure, now: u64) {
@@ -123,9 +146,24 @@ impl Pauses {
         self.0.retain(|pause| !is_disproved(pause.rule));
     }
 
-    pub fn missing(&mut self, model: Owner, route: Route) {
-        if !self.is_missing(std::slice::from_ref(&model), route) {
-            self.add(model, Rule::Missing(route), End::default());
+    /// With no `now` it holds for the rest of the session.
+    pub fn learn(&mut self, model: Owner, lesson: Lesson, now: Option<u64>) {
+        self.0.retain(|pause| pause.owner != model || pause.rule != Rule::Learned(lesson));
+        self.add(model, Rule::Learned(lesson), End { time: now.map(|now| now + LIMIT_MEMORY_MS), ..End::default() });
+    }
+
+    /// Each start that is cut short may be paid for, so they grow rarer.
+    pub fn gave_way(&mut self, tokens: u64) {
+        let tokens = Some(tokens + (FIRST_HOLD_TOKENS << self.count(Rule::GaveWay).min(6)));
+        self.add(Owner::Context, Rule::GaveWay, WITH_CONTEXT);
+        self.add(Owner::Context, Rule::NoJobsInRun, End { tokens, ..WITH_CONTEXT });
+    }
+
+    /// It lasts until that extension gives no result.
+    pub fn set_outranked(&mut self, outranked: bool) {
+        self.0.retain(|pause| pause.rule != Rule::Outranked);
+        if outranked {
+            self.add(Owner::Context, Rule::Outranked, End::default());
         }
     }
 
@@ -133,7 +171,7 @@ impl Pauses {
         self.add(
             model,
             Rule::Pieces(route, size),
-            End { time: Some(now + PIECE_MEMORY_MS), moving: true, ..End::default() },
+            End { time: Some(now + LIMIT_MEMORY_MS), moving: true, ..End::default() },
         );
     }
 

@@ -9,7 +9,7 @@ use crate::reasons::{Failure, Trigger};
 use crate::route::Route;
 use forefold_abi::asks::Outcome;
 use forefold_abi::entries::{Outline, Size};
-use forefold_abi::events::{Compaction, Model, Note, Reason, Usage, Watch};
+use forefold_abi::events::{Compaction, LastWord, Model, Note, Overlap, Reason, Usage, Watch};
 
 pub enum Observation {
     /// How things stand as an event begins. It must be fresh: an old one would look like a change of branch.
@@ -19,8 +19,19 @@ pub enum Observation {
         reader: Reader,
         took_ms: u64,
     },
-    /// An earlier session found that the model's endpoint lacks this route.
-    Missing(Route),
+    /// An earlier session learned this of the model's endpoint.
+    Recalled(Lesson),
+    /// An ordinary request is about to go out while a job may be running.
+    TurnStarting {
+        slowest_ms: u64,
+    },
+    /// That request failed, or has been kept waiting.
+    TurnTroubled(Option<Failure>),
+    /// Other extensions had the last word on a compaction, after Forefold had or had not `answered`.
+    Overruled {
+        by: LastWord,
+        answered: bool,
+    },
     /// A message joined the context, after `unreported` bytes of others.
     Message {
         size: Size,
@@ -60,7 +71,16 @@ pub enum Observation {
     Wasted(Usage),
 }
 
-/// A good reply's tokens, as the provider counted them.
+/// What experience has shown of a model's endpoint.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lesson {
+    Lacks(Route),
+    /// It cannot serve a job beside a turn.
+    ServesOne,
+    ServesMany,
+}
+
+/// A good reply's tokens, as the provider counted them or else as estimated.
 #[derive(Clone, Copy)]
 pub struct Reply {
     pub total: u64,
@@ -80,10 +100,18 @@ pub enum Lull {
 /// The host's request for a compaction.
 pub struct Demand {
     pub reason: Reason,
-    pub has_focus: bool,
+    pub focus: Focus,
     pub hosts_estimate: Option<u64>,
     pub tail: Option<Tail>,
     pub waited_ms: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Focus {
+    None,
+    Subject,
+    /// A token such as `__name__`, by which another extension knows its own command.
+    Marker,
 }
 
 /// The entries since a job's witness, which has just been found intact.
@@ -106,6 +134,11 @@ pub enum Decision {
     HostCompact {
         resume: bool,
     },
+    /// Have it do so between these two turns, for the extension whose results win.
+    HostCompactInPlace,
+    Overlap(Overlap),
+    /// Forefold's verdict is to stand against the other extensions'.
+    Insist,
     /// Find a witness, and order a job.
     Run {
         trigger: Trigger,
@@ -132,6 +165,6 @@ pub enum Effect {
     WarnOnce(String),
     /// Have the host start a `prepare` event.
     Prepare,
-    /// Let later sessions know that the model's endpoint lacks this route.
-    RememberMissing(Route),
+    /// Let later sessions know this of the model's endpoint.
+    Remember(Lesson),
 }

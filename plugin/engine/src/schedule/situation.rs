@@ -14,6 +14,9 @@ pub struct Situation {
     pub settings: Arc<Settings>,
     pub threshold: Threshold,
     pub compaction: Option<Boundary>,
+    /// How the server names itself.
+    pub server: String,
+    pub observational_memory: bool,
     /// Who compacts where no opaque item is at stake.
     preferred: Compactor,
 }
@@ -24,7 +27,9 @@ pub enum Compactor {
     Forefold,
     /// Later hooks, or the host itself.
     Host,
-    /// pi-codex-compact, whose hook replaces any other result.
+    /// A later extension, whose results have won.
+    Neighbour,
+    /// pi-codex-compact.
     Rival,
 }
 
@@ -40,7 +45,10 @@ impl Situation {
             Compactor::Forefold
         };
         let (threshold, compaction) = (Threshold::new(host, &model), facts.compaction.clone());
-        Self { model, mode: facts.mode, settings, threshold, compaction, preferred }
+        let witness = facts.witness.as_ref().filter(|witness| witness.model == model.key());
+        let server = witness.and_then(|witness| witness.server.clone()).unwrap_or_default();
+        let observational_memory = host.observational_memory;
+        Self { model, mode: facts.mode, settings, threshold, compaction, server, observational_memory, preferred }
     }
 
     pub fn over_opaque(&self) -> bool {
@@ -48,18 +56,13 @@ impl Situation {
     }
 
     /// No one else can be left to compact over an opaque checkpoint, apart from its own author.
-    pub fn compactor(&self) -> Compactor {
+    pub(super) fn compactor(&self) -> Compactor {
         let is_ours = self.compaction.as_ref().is_some_and(|boundary| boundary.checkpoint_id.is_some());
         match self.preferred {
             Compactor::Host if self.over_opaque() => Compactor::Forefold,
             Compactor::Rival if self.over_opaque() && is_ours => Compactor::Forefold,
             preferred => preferred,
         }
-    }
-
-    /// True if the host's chain holds a hook that would replace our item.
-    pub fn is_contested(&self) -> bool {
-        self.preferred == Compactor::Rival
     }
 
     pub fn chosen_route(&self) -> Option<Route> {

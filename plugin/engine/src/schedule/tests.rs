@@ -5,7 +5,7 @@ use crate::compact::{Prepared, ports::Progress};
 use crate::reasons::{Advice, Code};
 use crate::settings::HostSettings;
 use forefold_abi::entries::Size;
-use forefold_abi::events::{Boundary, Facts, Mode, Model, Reason};
+use forefold_abi::events::{Boundary, Facts, LastWord, Mode, Model, Reason};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,6 +31,11 @@ enum Step {
     Account(&'static str),
     Seconds(u64),
     Refused(Advice, Option<&'static str>),
+    TurnStarts,
+    TurnFails(Advice),
+    /// The server's address, and the price of its model.
+    Server(&'static str, f64),
+    Overruled(LastWord),
     /// Says which routes are open.
     Routes,
 }
@@ -71,7 +76,7 @@ impl Script {
                 let tail = Some(Tail { job, entries: Vec::new() });
                 self.on(Observation::Demanded(Demand {
                     reason,
-                    has_focus: false,
+                    focus: Focus::None,
                     hosts_estimate: None,
                     tail,
                     waited_ms: 0,
@@ -103,6 +108,14 @@ impl Script {
             Refused(advice, item) => {
                 self.on(Observation::TurnRefused { failure: DOWN.with(advice), item: item.map(Into::into) })
             }
+            TurnStarts => self.on(Observation::TurnStarting { slowest_ms: 0 }),
+            TurnFails(advice) => self.on(Observation::TurnTroubled(Some(DOWN.with(advice)))),
+            Server(url, price) => {
+                let model = &mut self.facts.model;
+                (model.base_url, model.cost.input, model.api) = (url.into(), price, String::new());
+                self.situate()
+            }
+            Overruled(by) => self.on(Observation::Overruled { by, answered: true }),
             Routes => {
                 let name = |rung: &Rung| format!("{}{}", rung.route, rung.piece.map_or("", |_| "/pieces"));
                 return Some(self.schedule.rungs(Trigger::Ahead).0.iter().map(name).collect::<Vec<_>>().join("+"));
@@ -114,6 +127,8 @@ impl Script {
                 self.offered = compaction.details["id"].as_str().unwrap().into();
                 "Commit".into()
             }
+            Decision::Overlap(overlap) if overlap.settle_ms.is_some() => "GiveWay".into(),
+            Decision::Overlap(overlap) => overlap.patience_ms.map_or("Beside", |_| "Watched").into(),
             Decision::Run { need, .. } => format!("Run/{need:?}"),
             Decision::RetryWithout(note) => format!("Without/{}", note.refused.unwrap_or("reasoning".into())),
             other => format!("{other:?}").split([' ', '(']).next().unwrap().into(),
@@ -171,22 +186,49 @@ fn a_job_is_prepared_committed_awaited_or_discarded() {
 }
 
 #[test]
+fn the_turn_comes_first() {
+    let (remote, gateway, local) =
+        (Server("https://a.example", 1.0), Server("http://[::1]", 1.0), Server("http://[::1]", 0.0));
+    let (more, next_job) = (Reply(35_000), [Start, TurnStarts]);
+    let cases: [(Step, &[Step], &str); 8] = [
+        (remote, &[TurnFails(Advice::Retry), more], "Beside held Beside"),
+        (remote, &[TurnFails(Advice::Busy), more], "Beside GiveWay Begin GiveWay"),
+        (remote, &[TurnFails(Advice::Busy), more, Seconds(3601)], "Beside GiveWay Begin Beside"),
+        (remote, &[TurnFails(Advice::Busy); 3], "Beside GiveWay GiveWay Begin Beside"),
+        (gateway, &[TurnFails(Advice::Shrink), more], "Watched held Watched"),
+        (gateway, &[TurnFails(Advice::Retry), more, Seconds(3601)], "Watched GiveWay Begin GiveWay"),
+        (local, &[more, Between], "GiveWay Begin GiveWay"),
+        (local, &[Reply(41_000)], "GiveWay Begin Watched"),
+    ];
+    for (server, steps, expected) in cases {
+        let steps = [&[server, Reply(30_000)], &next_job[..], steps, &next_job].concat();
+        assert_eq!(run(&steps), format!("Begin {expected}"));
+    }
+}
+
+#[test]
+fn nothing_is_prepared_while_another_extension_wins() {
+    let won = [Reply(30_000), Overruled(LastWord::Compaction), Start, Ask(Reason::Manual)];
+    assert_eq!(run(&[&won[..], &[Overruled(LastWord::Nothing), Start]].concat()), "held LeaveToHost Insist Begin");
+}
+
+#[test]
 fn each_pause_belongs_to_its_cause_and_ends_with_it() {
-    const ALL: &str = "compaction_trigger+summary";
+    const ALL: &str = "compaction_trigger+summary+transcript";
     let fitted = Note(Progress::Fitted(Route::CompactionTrigger, 9000));
     let cases: [(&[Step], &str); 13] = [
-        (&[Fail(DOWN)], "summary"),
+        (&[Fail(DOWN)], "summary+transcript"),
         (&[Fail(DOWN), Seconds(31)], ALL),
         (&[Fail(DOWN), Foreign], ALL),
         (&[Fail(DOWN), Move], ALL),
-        (&[Fail(DOWN.with(Advice::Unsupported)), Move, Seconds(9000)], "summary"),
+        (&[Fail(DOWN.with(Advice::Unsupported)), Move, Seconds(9000)], "summary+transcript"),
         (&[Fail(QUOTA), Reply(31_000), Seconds(9000), Foreign, Move], ""),
         (&[Fail(QUOTA), Account("another")], ALL),
         (&[Fail(QUOTA), Account("another"), Account("first")], ""),
         (&[Fail(QUOTA), Settle], ""),
         (&[Fail(QUOTA), Settle, Reply(31_000)], ALL),
         (&[Fail(QUOTA), Seconds(301), Reply(31_000)], ALL),
-        (&[fitted], "compaction_trigger/pieces+summary"),
+        (&[fitted], "compaction_trigger/pieces+summary+transcript"),
         (&[fitted, Seconds(3601)], ALL),
     ];
     for (number, (steps, expected)) in cases.into_iter().enumerate() {

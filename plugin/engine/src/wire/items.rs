@@ -59,10 +59,14 @@ fn image_placeholder(block: &Value) -> Option<Value> {
     }
 }
 
+pub fn is_image(block: &Value) -> bool {
+    image_placeholder(block).is_some()
+}
+
 pub fn has_images(value: &Value) -> bool {
     match value {
         Value::Array(items) => items.iter().any(has_images),
-        Value::Object(fields) => image_placeholder(value).is_some() || fields.values().any(has_images),
+        Value::Object(fields) => is_image(value) || fields.values().any(has_images),
         _ => false,
     }
 }
@@ -76,12 +80,20 @@ pub fn remove_images(value: &mut Value) {
     }
 }
 
+/// `item` with the cache mark of `marked`, on APIs that look for a cached prefix only at a mark.
+pub fn with_cache_mark_of(item: &Value, marked: &Value) -> Option<Value> {
+    let mark = marked.list("content").iter().find_map(|block| block.get("cache_control"))?;
+    let mut item = item.clone();
+    item["content"].as_array_mut()?.last_mut()?.as_object_mut()?.insert("cache_control".into(), mark.clone());
+    Some(item)
+}
+
 /// Estimated tokens, before calibration.
 pub fn weigh(value: &Value) -> u64 {
     match value {
         Value::String(text) => (text.len() as u64).div_ceil(BYTES_PER_TOKEN),
         Value::Array(items) => items.iter().map(weigh).sum(),
-        Value::Object(_) if image_placeholder(value).is_some() => IMAGE_TOKENS,
+        Value::Object(_) if is_image(value) => IMAGE_TOKENS,
         Value::Object(fields) => fields.values().map(weigh).sum(),
         _ => 0,
     }

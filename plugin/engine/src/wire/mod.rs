@@ -1,6 +1,7 @@
 //! Providers' payloads and streams.
 
 pub mod items;
+mod plain;
 pub mod stream;
 pub mod witness;
 

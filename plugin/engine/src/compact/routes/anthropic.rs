@@ -13,6 +13,13 @@ use serde_json::{Value, json};
 /// `betas` travels as a header; the rest are refused beside `compaction`.
 const NOT_IN_BODY: [&str; 4] = ["betas", "context_management", "stop_sequences", "thread"];
 
+/// Ours replaces the server's, so it is used only for a focus, or for a model that carried on with its work instead.
+#[derive(Clone, Copy, PartialEq)]
+enum Prompt {
+    Servers,
+    Ours,
+}
+
 pub fn offers_compaction(model_id: &str) -> bool {
     let mut parts = model_id.split('-').skip(1);
     let family = parts.next();
@@ -25,7 +32,7 @@ pub fn offers_compaction(model_id: &str) -> bool {
     }
 }
 
-fn payload(operation: &Operation, request: &[Item]) -> Value {
+fn payload(operation: &Operation, request: &[Item], prompt: Prompt) -> Value {
     let mut payload = operation.witness.payload(operation.values(request));
     for (pointer, tokens) in summary::output_room(operation) {
         payload.pointer_mut(&pointer).into_iter().for_each(|limit| *limit = tokens.into());
@@ -38,8 +45,7 @@ fn payload(operation: &Operation, request: &[Item]) -> Value {
         payload.pointer_mut(parent).and_then(Value::as_object_mut).and_then(|fields| fields.shift_remove(key));
     }
     payload["compaction"] = json!({ "type": "summarize" });
-    // Instructions replace the server's own prompt, so they are given only when there is something to add.
-    if operation.focus.is_some() {
+    if prompt == Prompt::Ours {
         payload["compaction"]["instructions"] =
             summary::prompt(&Operation { unseen_summary: None, ..*operation }).into();
     }
@@ -47,12 +53,22 @@ fn payload(operation: &Operation, request: &[Item]) -> Value {
 }
 
 pub async fn compact(operation: &Operation<'_>, request: &[Item]) -> Result<Piece, Failure> {
+    if operation.focus.is_none()
+        && let Some(piece) = send(operation, request, Prompt::Servers).await?
+    {
+        return Ok(piece);
+    }
+    send(operation, request, Prompt::Ours).await?.ok_or(Code::RemoteResponseInvalid.into())
+}
+
+/// `None` if the model answered with no block.
+async fn send(operation: &Operation<'_>, request: &[Item], prompt: Prompt) -> Result<Option<Piece>, Failure> {
     let mut endpoint = operation.endpoint("/messages").await?;
     let betas = endpoint.headers.entry("anthropic-beta".into()).or_default();
     if !betas.contains(BETA) {
         *betas = format!("{betas},{BETA}").trim_start_matches(',').into();
     }
-    let body = operation.post(endpoint, payload(operation, request)).await?;
+    let body = operation.post(endpoint, payload(operation, request, prompt)).await?;
     let bill = |usage: &Value| operation.spend(prices::of_anthropic(operation.model, usage));
     let (stop_reason, blocks) = stream::anthropic(body, operation.provider.now(), bill).await?;
     let blocks = Screened::answered(blocks);
@@ -62,10 +78,11 @@ pub async fn compact(operation: &Operation<'_>, request: &[Item]) -> Result<Piec
             let text = blocks.as_ref().map(|blocks| blocks[0].text("content").trim().to_owned());
             summary::check_plausible(&text, operation.weigh(request))?;
             let item = blocks.map(|blocks| json!({ "role": "assistant", "content": blocks }));
-            Ok(Piece { item: Some(item), text: Some(text) })
+            Ok(Some(Piece { item: Some(item), text: Some(text) }))
         }
         ("model_context_window_exceeded", _) => Err(Code::RemoteContextWindowExceeded.into()),
-        ("end_turn" | "tool_use", [_, ..]) => Err(invalid.with(Advice::Ignored)),
+        ("end_turn" | "tool_use", []) => Ok(None),
+        ("end_turn" | "tool_use", _) => Err(invalid.with(Advice::Ignored)),
         _ => Err(invalid),
     }
 }

@@ -4,18 +4,16 @@ mod anthropic;
 mod compact_endpoint;
 mod in_stream;
 mod summary;
+mod transcript;
 mod trigger;
 mod two_request;
 
 use super::operation::{Item, Operation, Piece};
 use crate::reasons::Failure;
 use crate::route::Route;
+use crate::wire::items;
 use forefold_abi::events::Model;
 use serde_json::Value;
-
-/// The routes that an endpoint may lack.
-pub const OPTIONAL: [Route; 5] =
-    [Route::CompactionTrigger, Route::ResponsesCompact, Route::ContextManagement, Route::Anthropic, Route::TwoRequest];
 
 pub(super) async fn compact(route: Route, operation: &Operation<'_>, request: &[Item]) -> Result<Piece, Failure> {
     match route {
@@ -24,17 +22,21 @@ pub(super) async fn compact(route: Route, operation: &Operation<'_>, request: &[
         Route::ContextManagement => in_stream::compact(operation, request).await,
         Route::Anthropic => anthropic::compact(operation, request).await,
         Route::TwoRequest => two_request::compact(operation, request).await,
+        Route::Transcript => transcript::compact(operation, request).await,
         Route::Summary | Route::Host => summary::compact(operation, request).await,
     }
 }
 
 /// The wire items that stand for a piece in the request for the next.
-pub(super) async fn carry(operation: &Operation<'_>, piece: Piece) -> Result<Vec<Value>, Failure> {
+pub(super) async fn carry(route: Route, operation: &Operation<'_>, piece: Piece) -> Result<Vec<Value>, Failure> {
     match piece {
         Piece { item: Some(item), .. } => Ok(vec![item.into_inner()]),
         Piece { text, .. } => {
             let text = format!("An earlier summary of this conversation:\n\n{}", *text.unwrap_or_default());
-            summary::user_items(operation, &text, false).await
+            match route {
+                Route::Transcript => Ok(vec![items::user_message(&text)]),
+                _ => summary::user_items(operation, &text, false).await,
+            }
         }
     }
 }
@@ -56,14 +58,15 @@ pub fn native(model: &Model, credential: Option<&str>) -> &'static [Route] {
     }
 }
 
-/// In order of preference. The last is always the summary.
+/// In order of preference. The two forms of summary come last.
 pub fn candidates(model: &Model, credential: Option<&str>, chosen: Option<Route>) -> Vec<Route> {
     let mut routes = match chosen {
         None => native(model, credential).to_vec(),
+        Some(Route::Transcript) => return vec![Route::Transcript],
         Some(Route::Summary | Route::Host) => Vec::new(),
         Some(route) => vec![route],
     };
-    routes.push(Route::Summary);
+    routes.extend([Route::Summary, Route::Transcript]);
     routes
 }
 

@@ -38,6 +38,7 @@ const OUTPUT_LIMITS: [&str; 8] = [
 ];
 const REFUSALS: [&str; 9] =
     ["i'm sorry", "i am sorry", "sorry", "i can't", "i cannot", "i won't", "i'm unable", "i am unable", "i apologize"];
+const CALL_MARKUP: [&str; 6] = ["<tool_call", "<function", "<invoke", "[tool_calls]", "<|", "{\"name\":"];
 /// No long history has a faithful summary shorter than this.
 const MIN_BYTES: u64 = 1000;
 
@@ -59,11 +60,17 @@ pub fn output_room(operation: &Operation) -> BTreeMap<String, u64> {
     OUTPUT_LIMITS.into_iter().filter(too_low).map(|pointer| (pointer.into(), wanted)).collect()
 }
 
-/// Refuses a blank, a stub or a refusal.
+/// Some servers leave a model's thinking at the start of its text.
+fn without_thinking(text: &str) -> &str {
+    let thinks = text.trim_start().starts_with("<think>");
+    if thinks { text.split_once("</think>").map_or("", |(_, rest)| rest) } else { text }.trim()
+}
+
+/// Refuses a blank, a stub, a refusal, or a tool call that the server left as text.
 pub fn check_plausible(summary: &str, input_tokens: u64) -> Result<(), Failure> {
     let opening = summary.chars().take(20).collect::<String>().to_lowercase().replace('’', "'");
     let too_short = summary.is_empty() || (summary.len() as u64) < MIN_BYTES.min(input_tokens / 20);
-    if too_short || REFUSALS.iter().any(|refusal| opening.starts_with(refusal)) {
+    if too_short || REFUSALS.iter().chain(&CALL_MARKUP).any(|refusal| opening.starts_with(refusal)) {
         return Err(Code::RemoteResponseInvalid.into());
     }
     Ok(())
@@ -115,8 +122,7 @@ pub async fn compact(operation: &Operation<'_>, request: &[Item]) -> Result<Piec
     };
     let mut conversation: Vec<Value> = request.iter().map(by_reference).collect();
     conversation.splice(end + 1..=end, user_items(operation, &prompt(operation), after_result).await?);
-    let silence_ms = operation.silence.as_millis() as u64;
-    let carried = operation.provider.carry(conversation, output_room(operation), silence_ms).await?;
+    let carried = operation.provider.carry(conversation, output_room(operation), operation.sending()).await?;
     accept(operation, carried, operation.weigh(request))
 }
 
@@ -140,7 +146,7 @@ pub fn accept(operation: &Operation, mut carried: Carried, input_tokens: u64) ->
         return Err(Code::RemoteResponseInvalid.into());
     }
     let reply = Screened::answered(crate::wire::carried_reply(carried));
-    let text = reply.map(|message| text_of(&message["content"]).trim().to_owned());
+    let text = reply.map(|message| without_thinking(&text_of(&message["content"])).to_owned());
     check_plausible(&text, input_tokens)?;
     Ok(Piece { item: None, text: Some(text) })
 }

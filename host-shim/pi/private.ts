@@ -1,0 +1,114 @@
+// All that Forefold uses of Pi beyond its extension API. Each use is probed at start-up, and undone at shutdown.
+
+import type { Api, Model, Provider, SimpleStreamOptions } from "@earendil-works/pi-ai";
+import type { CompactionResult, ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import * as Pi from "@earendil-works/pi-coding-agent";
+
+const MAX_LAYOUT_DEPTH = 4;
+
+export type Prepared = { provider: Provider; options: SimpleStreamOptions };
+export type ChainResult = { cancel?: boolean; compaction?: CompactionResult } | undefined;
+type Runtime = { prepareRequest(model: Model<Api>, options?: SimpleStreamOptions): Promise<Prepared> };
+type Runner = {
+  emit(this: Runner, event: { type: string }): Promise<unknown>;
+  createContext(): ExtensionContext;
+};
+
+export interface Internals {
+  /** Lets `change` alter each request of this session's agent loop, and its cache warming. */
+  onRequest(change: (prepared: Prepared, model: Model<Api>, options: SimpleStreamOptions) => Promise<Prepared>): void;
+  /** Lets `revise` see the result of `session_before_compact` once every extension has had its say. */
+  onLastWord?(revise: (result: ChainResult, event: Pi.SessionBeforeCompactEvent) => Promise<ChainResult>): void;
+  /** Makes Pi's next check of its threshold compact, keeping at most `tokens`. `undefined` withdraws that. */
+  forceCompaction?(tokens: number | undefined): void;
+}
+
+/** Replaces a method until `closed`. If someone has wrapped ours since, it stays and must pass calls through. */
+function wrap<T, K extends keyof T>(owner: T, key: K, closed: AbortSignal, make: (original: T[K]) => T[K]): void {
+  const [original, wrapper] = [owner[key], make(owner[key])];
+  owner[key] = wrapper;
+  closed.addEventListener("abort", () => {
+    if (owner[key] === wrapper) owner[key] = original;
+  });
+}
+
+/**
+ * No public hook sees the final payload with its credential. Registering a wrapped provider would erase what other
+ * extensions have registered for it.
+ */
+function requests(ctx: ExtensionContext, closed: AbortSignal): Internals["onRequest"] | undefined {
+  const { runtime } = ctx.modelRegistry as unknown as { runtime?: Runtime };
+  if (typeof runtime?.prepareRequest !== "function") return undefined;
+  return (change) =>
+    wrap(runtime, "prepareRequest", closed, (original) => async (model, options) => {
+      const prepared = await original.call(runtime, model, options);
+      // Only the agent loop passes its converter along; cache warming repeats its options.
+      const fromLoop = !closed.aborted && options && "convertToLlm" in options;
+      const isOurs = fromLoop && options.sessionId === ctx.sessionManager.getSessionId();
+      return isOurs ? change(prepared, model, options) : prepared;
+    });
+}
+
+/** Options that no longer look like the agent loop's. */
+export function offTheLoop(options: SimpleStreamOptions): SimpleStreamOptions {
+  const { convertToLlm: _, ...rest } = options as SimpleStreamOptions & { convertToLlm?: unknown };
+  return rest;
+}
+
+function lastWord(ctx: ExtensionContext, closed: AbortSignal): Internals["onLastWord"] {
+  const runner = Pi.ExtensionRunner?.prototype as unknown as Runner | undefined;
+  if (typeof runner?.emit !== "function" || typeof runner.createContext !== "function") return undefined;
+  const { sessionManager } = ctx;
+  return (revise) =>
+    wrap(runner, "emit", closed, (original) => {
+      return function (event) {
+        const emitted = original.call(this, event);
+        const deciding = event.type === "session_before_compact" && !closed.aborted;
+        if (!deciding || this.createContext().sessionManager !== sessionManager) return emitted;
+        return emitted.then((result) => revise(result as ChainResult, event as Pi.SessionBeforeCompactEvent));
+      };
+    });
+}
+
+/** Pi reads its compaction settings once to check its threshold, and once more to compact. */
+function forcing(pi: ExtensionAPI, closed: AbortSignal): Internals["forceCompaction"] {
+  // The session's own manager is the one that answers `getSettings`.
+  let manager: Pi.SettingsManager | undefined;
+  const probed = new AbortController();
+  if (typeof Pi.SettingsManager?.prototype.getSettings !== "function") return undefined;
+  wrap(Pi.SettingsManager.prototype, "getSettings", probed.signal, (original) => {
+    return function (this: Pi.SettingsManager) {
+      manager = this;
+      return original.call(this);
+    };
+  });
+  pi.getSettings();
+  probed.abort();
+  if (typeof manager?.getCompactionSettings !== "function") return undefined;
+  let overrides: ((keep: number) => object)[] = [];
+  wrap(manager, "getCompactionSettings", closed, (original) => (model) => {
+    const settings = original.call(manager, model);
+    return { ...settings, ...overrides.shift()?.(settings.keepRecentTokens) };
+  });
+  return (tokens) => {
+    const check = () => ({ reserveTokens: Number.MAX_SAFE_INTEGER });
+    overrides = tokens === undefined ? [] : [check, (keep) => ({ keepRecentTokens: Math.min(keep, tokens) })];
+  };
+}
+
+/** `undefined` if Pi's requests cannot be seen. Without the other two, results are committed as drafts. */
+export function probe(pi: ExtensionAPI, ctx: ExtensionContext, closed: AbortSignal): Internals | undefined {
+  const onRequest = requests(ctx, closed);
+  const onLastWord = lastWord(ctx, closed);
+  // Through Pi's own path, a later extension could drop an opaque item unless we hear the last word.
+  return onRequest && { onRequest, onLastWord, forceCompaction: onLastWord && forcing(pi, closed) };
+}
+
+/** Removes all but `keep` blocks above the newest summary. Does nothing on a layout that it does not recognise. */
+export function trimTranscript(parent: unknown, keep: number, depth: number = 0): boolean {
+  const { children } = parent as { children?: object[] };
+  if (!Array.isArray(children) || depth > MAX_LAYOUT_DEPTH) return false;
+  const summary = children.findLastIndex((child) => child.constructor.name === "CompactionSummaryMessageComponent");
+  if (summary < 0) return children.some((child) => trimTranscript(child, keep, depth + 1));
+  return children.splice(0, Math.max(0, summary - keep)).length > 0;
+}

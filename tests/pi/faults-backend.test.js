@@ -137,6 +137,6 @@ describe("the backend", { concurrency: 2 }, () => {
     const pi = await world.compacted();
     await pi.work(0);
     assert.match(pi.notices.join(), /very small/);
-    assert.ok(world.lastTurn.item && world.lastTurn.text.includes("Digest of the earlier conversation"));
+    assert.ok(world.lastTurn.item && world.lastTurn.text.includes("Digest of the earlier work"));
   });
 });

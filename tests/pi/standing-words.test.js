@@ -86,7 +86,7 @@ describe("every instruction outlasts 50 compactions, a model switch, an outage a
     test(row.method, async (t) => {
       const world = await World.create(t, {
         limits: { contextWindow: 40_000, maxTokens: 4000 },
-        settings: { ...BY_HAND, compaction: { keepRecentTokens: 100, reserveTokens: 4000 } },
+        settings: { ...BY_HAND, compaction: { keepRecentTokens: 1, reserveTokens: 4000 } },
         forefold: { routes: FORCED_ROUTES, maxRetries: 0 },
         backend: { work: { bytes: 24_000 } },
       });

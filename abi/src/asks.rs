@@ -1,6 +1,6 @@
 //! What a module asks of its host, and the answers. Any ask may be answered with `null`, for "cannot".
 
-use crate::events::{Export, ProviderError, Usage};
+use crate::events::{Compaction, Export, Note, ProviderError, Replay, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 use std::collections::BTreeMap;
@@ -34,6 +34,14 @@ pub enum Ask {
     RenderHistory {
         before: Option<String>,
     },
+    /// Render these Pi messages, rewritten by this plan, as this call's witness. Answered with `true`.
+    RenderSample {
+        #[cfg_attr(test, ts(type = "unknown[]"))]
+        messages: Vec<Value>,
+        replay: Replay,
+    },
+    /// Answered with the `About`.
+    About,
     /// Answered with the `Loadout`.
     Loadout,
     /// These Pi messages as conversation items of the witness's wire format.
@@ -81,6 +89,16 @@ pub enum Ask {
     Input {
         title: String,
     },
+    /// Answered with the text as the user left it.
+    Editor {
+        title: String,
+        text: String,
+    },
+    /// Append this compaction now, if entry `over` is still the latest one. Answered with a boolean.
+    Amend {
+        compaction: Compaction,
+        over: String,
+    },
     /// Write a new session beside this one. Answered with its path.
     Publish {
         export: Export,
@@ -105,6 +123,10 @@ pub enum Ask {
     /// Start a turn with this hidden message.
     Send {
         text: String,
+    },
+    /// Append this to the session.
+    Note {
+        note: Note,
     },
     Notify {
         level: Level,
@@ -158,8 +180,12 @@ pub struct Unanswered {
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 pub enum Cannot {
-    /// The host has none for the model.
+    /// Getting them failed.
     Credentials,
+    /// None are set up for the model.
+    NoCredentials,
+    /// The host no longer has the model's provider.
+    NoProvider,
     #[serde(other)]
     Other,
 }
@@ -197,6 +223,19 @@ pub struct WitnessPage {
     #[cfg_attr(test, ts(type = "unknown[]"))]
     pub items: Vec<Box<RawValue>>,
     pub more: bool,
+}
+
+/// The host, for a bug report.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(default)]
+pub struct About {
+    /// Each a name and a version.
+    pub host: String,
+    pub runtime: String,
+    /// Ids and paths, in load order.
+    pub modules: Vec<String>,
+    pub extensions: Vec<String>,
 }
 
 /// The prompt and tools that the session recorded, and those in force.

@@ -36,7 +36,7 @@ pub struct Facts {
     pub env: BTreeMap<String, String>,
     /// The latest compaction on the branch.
     pub compaction: Option<Boundary>,
-    /// What retries have recorded on the branch since that compaction.
+    /// What has been noted on the branch since that compaction.
     pub notes: Vec<Note>,
     pub witness: Option<WitnessRef>,
     /// Another Codex compaction extension is loaded.
@@ -136,7 +136,7 @@ pub struct ProviderError {
     pub overflow: bool,
 }
 
-/// Records that a provider refused encrypted content.
+/// Records that a provider refused encrypted content, or that the user has put compaction off.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
 #[serde(rename_all = "camelCase", default)]
@@ -144,6 +144,11 @@ pub struct Note {
     /// A hash of the refused item and the account that it was refused under.
     pub refused: Option<String>,
     pub reasoning_before: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused: Option<bool>,
+    /// After an undo: leave a context of fewer tokens alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold_below: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -173,6 +178,10 @@ pub enum Event {
     SessionEnd,
     /// The host has appended a compaction, whoever wrote it.
     Compacted,
+    /// The user has chosen `next`. The facts name the model that is being left, and the next turn waits for this call.
+    Leaving {
+        next: Model,
+    },
     /// The model or the branch changed.
     Moved,
     /// A message joined the context. Results in a `Watch`.
@@ -229,6 +238,10 @@ pub enum Event {
     Command {
         args: String,
         idle: bool,
+    },
+    /// Results in the `Suggestion`s for a command's arguments.
+    Suggest {
+        prefix: String,
     },
     /// Results in an `Export`, or is undefined if there is nothing to drop.
     Export,
@@ -389,6 +402,13 @@ pub struct Replay {
 pub struct Retry {
     pub compaction: Option<Compaction>,
     pub note: Option<Note>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Suggestion {
+    pub value: String,
+    pub description: String,
 }
 
 /// A new session: a checkpoint, then the kept entries. The host adds the header, ids and links.

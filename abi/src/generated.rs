@@ -37,6 +37,8 @@ fn typescript_is_current() {
         events::{Input, Facts, Mode, Model, Prices, Boundary, WitnessRef, ProviderError, Note, Event, Reason},
         events::{Verdict, Compaction, Usage, Cost, Watch, Overlap, LastWord, Replay, Retry, Export, Recall},
         asks::{Ask, Sending, Unanswered, Cannot, Level, Outcome, WitnessPage, Loadout, Endpoint, Carried},
+        events::{Suggestion},
+        asks::{About},
         entries::{Outline, Size}
     );
     let text: String = text.lines().map(|line| format!("{}\n", line.trim_end())).collect();

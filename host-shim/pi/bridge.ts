@@ -2,9 +2,9 @@
 
 import type { Api, Message, Model } from "@earendil-works/pi-ai";
 import { getPromptCacheTtlMs } from "@earendil-works/pi-ai";
-import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { type ExtensionAPI, type ExtensionContext, VERSION } from "@earendil-works/pi-coding-agent";
 import { type Host, pull } from "./addon.ts";
-import { BranchWatch, outlines, slim } from "./branch.ts";
+import { BranchWatch, NOTE_TYPE, outlines, slim } from "./branch.ts";
 import type { Ask, Event, Facts } from "./generated.ts";
 import { Traffic } from "./overlap.ts";
 import type { Internals } from "./private.ts";
@@ -27,6 +27,12 @@ function shallow(value: unknown, depth: number = 4): unknown {
   if (depth === 0) return null;
   if (Array.isArray(value)) return value.map((part) => shallow(part, depth - 1));
   return Object.fromEntries(Object.entries(value).map(([key, part]) => [key, shallow(part, depth - 1)]));
+}
+
+export function describe(model: Model<Api> | undefined, witness?: Witness): Facts["model"] {
+  const { provider, api, id, baseUrl, contextWindow, maxTokens, cost } = model ?? {};
+  const cacheMs = model && getPromptCacheTtlMs(model, witness?.options);
+  return { provider, api, id, baseUrl, contextWindow, maxTokens, cost, cacheMs } as Facts["model"];
 }
 
 export interface CallOptions {
@@ -92,8 +98,6 @@ export class Bridge {
   private facts(model: Model<Api> | undefined): Facts {
     const { sessionManager, mode, thinkingLevel } = this.ctx;
     const { witness } = this.tap;
-    const { provider, api, id, baseUrl, contextWindow, maxTokens, cost } = model ?? {};
-    const cacheMs = model && getPromptCacheTtlMs(model, witness?.options);
     const settings = this.pi.getSettings() as Record<string, unknown>;
     return {
       ...this.fixed,
@@ -102,7 +106,7 @@ export class Bridge {
       mode,
       saved: sessionManager.getSessionFile() !== undefined,
       now: Date.now(),
-      model: { provider, api, id, baseUrl, contextWindow, maxTokens, cost, cacheMs } as Facts["model"],
+      model: describe(model, witness),
       thinkingLevel,
       settings: Object.fromEntries(SETTINGS.map((key) => [key, shallow(settings[key])])),
       env: Object.fromEntries(VARIABLES.map((name) => [name, process.env[name] ?? ""])),
@@ -195,8 +199,9 @@ export class Bridge {
       case "witness":
         return witness && page(witness, ask.from);
       case "render_history":
+      case "render_sample":
         return explained(
-          renderHistory(pi, ctx, this.tap, this.model() as Model<Api>, ask.before).then((rendered) => {
+          renderHistory(pi, ctx, this.tap, (call.model ?? this.model()) as Model<Api>, ask).then((rendered) => {
             call.witness = rendered;
             return rendered && true;
           }),
@@ -219,6 +224,21 @@ export class Bridge {
         return ctx.ui.select(ask.title, ask.options, { signal: untilEnd() });
       case "input":
         return ctx.ui.input(ask.title, undefined, { signal: untilEnd() });
+      case "editor":
+        return ctx.ui.editor(ask.title, ask.text);
+      case "amend":
+        return (
+          this.branch.current(sessions).compaction?.entryId === ask.over && this.internals.append?.(ask.compaction)
+        );
+      case "about":
+        return {
+          host: `Pi ${VERSION}`,
+          runtime: process.versions.bun ? `Bun ${process.versions.bun}` : `Node ${process.versions.node}`,
+          modules: JSON.parse(this.host.report()).loaded.map(({ id }: { id: string }) => id),
+          extensions: this.internals.extensions(),
+        };
+      case "note":
+        return pi.appendEntry(NOTE_TYPE, ask.note);
       case "publish":
         call.cleanups.get("keys")?.();
         return this.host.publish(JSON.stringify(ask.export), sessions.getSessionFile() as string, ctx.cwd);

@@ -2,29 +2,30 @@
 
 import type { ExtensionAPI, RegisteredCommand } from "@earendil-works/pi-coding-agent";
 import { Type } from "typebox";
-import type { Bridge } from "./bridge.ts";
+import { type Bridge, describe } from "./bridge.ts";
+import type { Suggestion } from "./generated.ts";
 
 export const ALIAS = "codex-compact";
 
-const SUBCOMMANDS: Record<string, string> = {
-  now: "Compact now",
-  pin: "Keep a text through every compaction",
-  pins: "List the pins",
-  unpin: "Withdraw a pin",
-  settings: "Edit forefold.json",
-  diagnostics: "Show the last operation",
-  recover: "Offer to export a smaller session",
-  "confirm-recovery": "Accept that offer",
-  "cancel-recovery": "Withdraw that offer",
-};
+/** A change of model is not held up, but the next turn waits for what it started. Escape ends both. */
+export function watchModel(pi: ExtensionAPI, bridge: Bridge): void {
+  pi.on("model_select", ({ model: next, previousModel }) => {
+    const skipped = new AbortController();
+    const options = { model: bridge.tap.witness?.model ?? previousModel, signal: skipped.signal };
+    const left = bridge.emit({ type: "leaving", next: describe(next) }, options);
+    const unsubscribe = pi.on("turn_start", async (_event, { signal }) => {
+      signal?.addEventListener("abort", () => skipped.abort());
+      await left;
+    });
+    void left.then(unsubscribe);
+  });
+}
 
 export function register(pi: ExtensionAPI, bridge: Bridge, withAlias: boolean): void {
   const command: Omit<RegisteredCommand, "name" | "sourceInfo"> = {
-    description: "Show the context, the compaction job and past compactions",
-    getArgumentCompletions: (prefix) =>
-      Object.entries(SUBCOMMANDS)
-        .filter(([name]) => name.startsWith(prefix) && name !== prefix)
-        .map(([name, description]) => ({ value: name, label: name, description })),
+    description: "See and control compaction (try /forefold help)",
+    getArgumentCompletions: async (prefix) =>
+      (await bridge.emit<Suggestion[]>({ type: "suggest", prefix }))?.map((it) => ({ ...it, label: it.value })) ?? null,
     handler: async (args, ctx) => {
       await bridge.emit({ type: "command", args, idle: ctx.isIdle() && !ctx.hasPendingMessages() });
     },

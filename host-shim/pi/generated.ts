@@ -34,7 +34,7 @@ env: { [key in string]: string },
  */
 compaction?: Boundary | null,
 /**
- * What retries have recorded on the branch since that compaction.
+ * What has been noted on the branch since that compaction.
  */
 notes: Array<Note>, witness?: WitnessRef | null,
 /**
@@ -97,13 +97,17 @@ body: string,
 overflow: boolean, };
 
 /**
- * Records that a provider refused encrypted content.
+ * Records that a provider refused encrypted content, or that the user has put compaction off.
  */
 export type Note = {
 /**
  * A hash of the refused item and the account that it was refused under.
  */
-refused?: string | null, reasoningBefore: number, };
+refused?: string | null, reasoningBefore: number, paused?: boolean | null,
+/**
+ * After an undo: leave a context of fewer tokens alone.
+ */
+holdBelow?: number | null, };
 
 export type Event = { "type": "session_before_compact", reason: Reason, focus?: string | null,
 /**
@@ -117,7 +121,7 @@ edits?: Array<string> | null, } | { "type": "turn_end", stopReason: string,
 /**
  * Every tool of the batch asked to end the run.
  */
-terminated: boolean, pendingInput: boolean, } | { "type": "agent_settled", aborted: boolean, } | { "type": "session_start" } | { "type": "session_end" } | { "type": "compacted" } | { "type": "moved" } | { "type": "message", size: Size,
+terminated: boolean, pendingInput: boolean, } | { "type": "agent_settled", aborted: boolean, } | { "type": "session_start" } | { "type": "session_end" } | { "type": "compacted" } | { "type": "leaving", next: Model, } | { "type": "moved" } | { "type": "message", size: Size,
 /**
  * The bytes of earlier messages that a `Watch` let pass without an event.
  */
@@ -149,7 +153,7 @@ summary?: string | null, } | { "type": "host_compacted", continuation?: string |
 /**
  * The user has typed since the ask.
  */
-typed: boolean, idle: boolean, } | { "type": "turn_failed" } | { "type": "recall" } & Recall | { "type": "command", args: string, idle: boolean, } | { "type": "export" };
+typed: boolean, idle: boolean, } | { "type": "turn_failed" } | { "type": "recall" } & Recall | { "type": "command", args: string, idle: boolean, } | { "type": "suggest", prefix: string, } | { "type": "export" };
 
 export type Reason = "manual" | "threshold" | "overflow" | "boundary";
 
@@ -248,7 +252,7 @@ export type Export = { entries: unknown[], dropped: number, kept: number, tokens
  */
 export type Recall = { query?: string | null, id?: string | null, page?: number | null, role?: string | null, tool?: string | null, path?: string | null, around?: number | null, };
 
-export type Ask = { "type": "outline", leaf: string | null, until: string | null, limit: number, } | { "type": "entries", ids: Array<string>, verbatim: boolean, } | { "type": "ancestor", generation: number, ask: Ask, } | { "type": "witness", from: number, } | { "type": "render_history", before: string | null, } | { "type": "loadout" } | { "type": "render", messages: unknown[], } | { "type": "endpoint", payload: unknown, } | { "type": "carry",
+export type Ask = { "type": "outline", leaf: string | null, until: string | null, limit: number, } | { "type": "entries", ids: Array<string>, verbatim: boolean, } | { "type": "ancestor", generation: number, ask: Ask, } | { "type": "witness", from: number, } | { "type": "render_history", before: string | null, } | { "type": "render_sample", messages: unknown[], replay: Replay, } | { "type": "about" } | { "type": "loadout" } | { "type": "render", messages: unknown[], } | { "type": "endpoint", payload: unknown, } | { "type": "carry",
 /**
  * The conversation. A number stands for that item of the witness.
  */
@@ -272,7 +276,7 @@ silenceMs: number, maxBytes: number,
 /**
  * To be set over the host's own.
  */
-headers: { [key in string]: string }, } | { "type": "compact", commit: boolean, } | { "type": "confirm", title: string, text: string, } | { "type": "select", title: string, options: Array<string>, } | { "type": "input", title: string, } | { "type": "publish", export: Export, } | { "type": "prepare" } | { "type": "host_compact", continuation: string | null, } | { "type": "append", customType: string, content: string, details: unknown, } | { "type": "host_compact_in_place" } | { "type": "send", text: string, } | { "type": "notify", level: Level, text: string, } | { "type": "status", text: string | null, interruptible: boolean, } | { "type": "usage", provider: string, model: string, usage: Usage, } | { "type": "transcript_tail", blocks: number, };
+headers: { [key in string]: string }, } | { "type": "compact", commit: boolean, } | { "type": "confirm", title: string, text: string, } | { "type": "select", title: string, options: Array<string>, } | { "type": "input", title: string, } | { "type": "editor", title: string, text: string, } | { "type": "amend", compaction: Compaction, over: string, } | { "type": "publish", export: Export, } | { "type": "prepare" } | { "type": "host_compact", continuation: string | null, } | { "type": "append", customType: string, content: string, details: unknown, } | { "type": "host_compact_in_place" } | { "type": "send", text: string, } | { "type": "note", note: Note, } | { "type": "notify", level: Level, text: string, } | { "type": "status", text: string | null, interruptible: boolean, } | { "type": "usage", provider: string, model: string, usage: Usage, } | { "type": "transcript_tail", blocks: number, };
 
 export type Sending = {
 /**
@@ -289,7 +293,7 @@ headers: { [key in string]: string }, };
  */
 export type Unanswered = { cannot: Cannot, };
 
-export type Cannot = "credentials" | "other";
+export type Cannot = "credentials" | "no_credentials" | "no_provider" | "other";
 
 export type Level = "info" | "warning";
 
@@ -329,6 +333,21 @@ export type Carried = {
  * The reply, as a Pi assistant message.
  */
 message: unknown, error?: ProviderError | null, timedOut: boolean, oversized: boolean, };
+
+export type Suggestion = { value: string, description: string, };
+
+/**
+ * The host, for a bug report.
+ */
+export type About = {
+/**
+ * Each a name and a version.
+ */
+host: string, runtime: string,
+/**
+ * Ids and paths, in load order.
+ */
+modules: Array<string>, extensions: Array<string>, };
 
 /**
  * An entry without its content.

@@ -4,7 +4,7 @@ import { type ExtensionAPI, type ExtensionContext, getAgentDir, VERSION } from "
 import { loadHost, root } from "./addon.ts";
 import { BranchWatch } from "./branch.ts";
 import { Bridge } from "./bridge.ts";
-import { ALIAS, register } from "./commands.ts";
+import { ALIAS, register, watchModel } from "./commands.ts";
 import { subscribeToCompaction } from "./compaction.ts";
 import { subscribe } from "./hooks.ts";
 import { probe } from "./private.ts";
@@ -12,7 +12,7 @@ import { notify } from "./ui.ts";
 
 const OLDEST_PI = "1.11.0";
 const WITHOUT_ITEM =
-  "Forefold: this session goes on from its readable summary. The opaque checkpoint stays in the file, but is no " +
+  "Forefold: this session goes on from its readable summary. The encrypted checkpoint stays in the file, but is no " +
   "longer used once Pi has compacted over it.";
 const CLAIMS = Symbol.for("forefold.claims");
 
@@ -41,6 +41,7 @@ async function start(pi: ExtensionAPI, ctx: ExtensionContext): Promise<void> {
   const rival = pi.getCommands().some(({ name }) => name === ALIAS);
   const bridge = new Bridge(pi, ctx, host, { agentDir, rival }, internals, closed);
   subscribeToCompaction(pi, ctx, bridge);
+  watchModel(pi, bridge);
   subscribe(pi, bridge);
   register(pi, bridge, !rival);
   await bridge.emit({ type: "session_start" });

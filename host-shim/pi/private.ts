@@ -3,6 +3,7 @@
 import type { Api, Model, Provider, SimpleStreamOptions } from "@earendil-works/pi-ai";
 import type { CompactionResult, ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import * as Pi from "@earendil-works/pi-coding-agent";
+import type { Compaction } from "./generated.ts";
 
 const MAX_LAYOUT_DEPTH = 4;
 
@@ -12,6 +13,8 @@ type Runtime = { prepareRequest(model: Model<Api>, options?: SimpleStreamOptions
 type Runner = {
   emit(this: Runner, event: { type: string }): Promise<unknown>;
   createContext(): ExtensionContext;
+  assertActive(): void;
+  getExtensionPaths?(): string[];
 };
 
 export interface Internals {
@@ -21,6 +24,10 @@ export interface Internals {
   onLastWord?(revise: (result: ChainResult, event: Pi.SessionBeforeCompactEvent) => Promise<ChainResult>): void;
   /** Makes Pi's next check of its threshold compact, keeping at most `tokens`. `undefined` withdraws that. */
   forceCompaction?(tokens: number | undefined): void;
+  /** Appends a compaction entry at once. No extension gets an event for it. */
+  append?(compaction: Compaction): boolean;
+  /** The paths of the loaded extensions, in order, if they can be had. */
+  extensions(): string[];
 }
 
 /** Replaces a method until `closed`. If someone has wrapped ours since, it stays and must pass calls through. */
@@ -30,6 +37,22 @@ function wrap<T, K extends keyof T>(owner: T, key: K, closed: AbortSignal, make:
   closed.addEventListener("abort", () => {
     if (owner[key] === wrapper) owner[key] = original;
   });
+}
+
+/** The session's own instance of a class: the one whose method answers `call`. */
+function receiver<T>(prototype: T | undefined, key: keyof T, call: () => unknown): T | undefined {
+  if (typeof prototype?.[key] !== "function") return undefined;
+  let found: T | undefined;
+  const probed = new AbortController();
+  wrap(prototype as T, key, probed.signal, (original) => {
+    return function (this: T) {
+      found = this;
+      return (original as () => unknown).call(this);
+    } as T[keyof T];
+  });
+  call();
+  probed.abort();
+  return found;
 }
 
 /**
@@ -72,18 +95,7 @@ function lastWord(ctx: ExtensionContext, closed: AbortSignal): Internals["onLast
 
 /** Pi reads its compaction settings once to check its threshold, and once more to compact. */
 function forcing(pi: ExtensionAPI, closed: AbortSignal): Internals["forceCompaction"] {
-  // The session's own manager is the one that answers `getSettings`.
-  let manager: Pi.SettingsManager | undefined;
-  const probed = new AbortController();
-  if (typeof Pi.SettingsManager?.prototype.getSettings !== "function") return undefined;
-  wrap(Pi.SettingsManager.prototype, "getSettings", probed.signal, (original) => {
-    return function (this: Pi.SettingsManager) {
-      manager = this;
-      return original.call(this);
-    };
-  });
-  pi.getSettings();
-  probed.abort();
+  const manager = receiver(Pi.SettingsManager?.prototype, "getSettings", () => pi.getSettings());
   if (typeof manager?.getCompactionSettings !== "function") return undefined;
   let overrides: ((keep: number) => object)[] = [];
   wrap(manager, "getCompactionSettings", closed, (original) => (model) => {
@@ -96,12 +108,28 @@ function forcing(pi: ExtensionAPI, closed: AbortSignal): Internals["forceCompact
   };
 }
 
-/** `undefined` if Pi's requests cannot be seen. Without the other two, results are committed as drafts. */
+/** Drafts exist only inside a run, and `ctx.compact()` refuses a small context. Pi reads the branch for each request. */
+function appending(ctx: ExtensionContext): Internals["append"] {
+  const sessions = ctx.sessionManager as Pi.SessionManager;
+  if (typeof sessions.appendCompaction !== "function") return undefined;
+  return ({ summary, firstKeptEntryId, tokensBefore, details, usage }) =>
+    Boolean(sessions.appendCompaction(summary, firstKeptEntryId, tokensBefore, details, true, usage ?? undefined));
+}
+
+/** The public lists of commands and tools miss an extension that has only hooks. */
+function extensionsOf(ctx: ExtensionContext): string[] {
+  const runner = receiver(Pi.ExtensionRunner?.prototype as unknown as Runner, "assertActive", () => ctx.cwd);
+  return runner?.getExtensionPaths?.() ?? [];
+}
+
+/** `undefined` if Pi's requests cannot be seen. Without the next two, results are committed as drafts. */
 export function probe(pi: ExtensionAPI, ctx: ExtensionContext, closed: AbortSignal): Internals | undefined {
   const onRequest = requests(ctx, closed);
   const onLastWord = lastWord(ctx, closed);
   // Through Pi's own path, a later extension could drop an opaque item unless we hear the last word.
-  return onRequest && { onRequest, onLastWord, forceCompaction: onLastWord && forcing(pi, closed) };
+  const forceCompaction = onRequest && onLastWord && forcing(pi, closed);
+  const extensions = () => extensionsOf(ctx);
+  return onRequest && { onRequest, onLastWord, forceCompaction, append: appending(ctx), extensions };
 }
 
 /** Removes all but `keep` blocks above the newest summary. Does nothing on a layout that it does not recognise. */

@@ -54,7 +54,7 @@ export class Replayer {
       // Told below. The error's text could quote history.
     }
     if (compaction?.opaque)
-      this.report("the opaque checkpoint could not be put into a request [host_failed], so that went without it.");
+      this.report("the encrypted checkpoint could not be put into a request [host_failed], so that went without it.");
     return { payload };
   }
 }

@@ -6,12 +6,13 @@ import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-a
 import { convertToLlm } from "@earendil-works/pi-coding-agent";
 import { textBytes } from "./branch.ts";
 import type { Ask, Carried, Endpoint, Loadout, Sending, Unanswered, WitnessPage } from "./generated.ts";
-import { at, conversationOf, replaced, replayMessages } from "./payload.ts";
+import { at, conversationOf, findSummary, replaced, replayMessages, withHistory } from "./payload.ts";
 import { offTheLoop } from "./private.ts";
 import { observed, type Tap, type Witness } from "./witness.ts";
 
 const PAGE_BYTES = 512 * 1024;
 
+type AgentMessages = Parameters<typeof convertToLlm>[0];
 type Sender = Pick<Witness, "model" | "options">;
 
 /** Off the session's WebSocket and Anthropic thread, and unseen by its hooks. */
@@ -90,7 +91,10 @@ export function endpoint(ctx: ExtensionContext, witness: Witness, payload: unkno
 
 /** The answer to an ask for which Pi made no request. */
 export async function whyNot(ctx: ExtensionContext, model: Model<Api>): Promise<Unanswered> {
-  return { cannot: (await ctx.modelRegistry.getApiKeyAndHeaders(model)).ok ? "other" : "credentials" };
+  const { modelRegistry } = ctx;
+  if (!modelRegistry.getProvider(model.provider)) return { cannot: "no_provider" };
+  if (!(await modelRegistry.getProviderAuth(model.provider).catch(() => true))) return { cannot: "no_credentials" };
+  return { cannot: (await modelRegistry.getApiKeyAndHeaders(model)).ok ? "other" : "credentials" };
 }
 
 /** A `fetch` that tells of each chunk of a body as it arrives, and can so end one that has no end. */
@@ -196,27 +200,34 @@ export function loadout(pi: ExtensionAPI, ctx: ExtensionContext): Loadout {
   };
 }
 
-/** A witness made from persisted history, up to the entry `before`. */
+function savedHistory({ sessionManager }: ExtensionContext, before: string | null): AgentMessages {
+  const { entries } = sessionManager.buildSessionProjection();
+  const end = entries.findIndex(({ sourceEntry }) => sourceEntry.id === before);
+  return entries.slice(0, end < 0 ? undefined : end).flatMap((entry) => entry.messages);
+}
+
+/** A witness made from persisted history, or from a sample. */
 export async function renderHistory(
   pi: ExtensionAPI,
   ctx: ExtensionContext,
   tap: Tap,
   model: Model<Api>,
-  before: string | null,
+  ask: Extract<Ask, { type: "render_history" | "render_sample" }>,
 ): Promise<Witness | undefined> {
-  const { entries } = ctx.sessionManager.buildSessionProjection();
-  const end = entries.findIndex(({ sourceEntry }) => sourceEntry.id === before);
-  let messages = convertToLlm(entries.slice(0, end < 0 ? undefined : end).flatMap((entry) => entry.messages));
+  const sample = ask.type === "render_sample" ? ask : undefined;
+  let messages = convertToLlm("before" in ask ? savedHistory(ctx, ask.before) : (ask.messages as AgentMessages));
   if (!messages.some(({ role }) => role === "system"))
     messages.unshift({ role: "system", content: ctx.getSystemPrompt(), timestamp: 0 });
   const auth = await ctx.modelRegistry.getApiKeyAndHeaders(model);
   if (!auth.ok) return undefined;
-  const replay = await tap.replayer.plan(model, auth.apiKey);
+  const planned = await tap.replayer.plan(model, auth.apiKey);
+  const replay = sample?.replay ?? planned;
   if (replay) messages = replayMessages(messages, replay);
   const level = pi.getThinkingLevel();
   const reasoning = level === "off" ? undefined : level;
   const options = {
-    ...tap.witness?.options,
+    // They hold headers that were meant for that provider.
+    ...(tap.witness?.model.provider === model.provider && tap.witness.options),
     onPayload: undefined,
     sessionId: ctx.sessionManager.getSessionId(),
     reasoning,
@@ -226,7 +237,8 @@ export async function renderHistory(
   // An extension's own stream function may ignore `onPayload`, and would then really send the request.
   if (ctx.modelRegistry.getRegisteredProviderConfig(model.provider)?.streamSimple) return witness;
   const payload = await capture(ctx, witness, messages, (stop) => ({ onPayload: stop }));
-  return payload === undefined
-    ? undefined
-    : { ...witness, ...(await tap.replayer.apply(payload, model, auth.apiKey, replay)) };
+  if (payload === undefined) return undefined;
+  if (!sample) return { ...witness, ...(await tap.replayer.apply(payload, model, auth.apiKey, replay)) };
+  const summary = findSummary(payload, sample.replay.markers);
+  return { ...witness, payload: summary ? withHistory(payload, summary.index, sample.replay) : payload };
 }

@@ -165,7 +165,7 @@ impl Run {
             Ok(result) => (result, None),
             Err(why) if deciding && self.over_opaque => (
                 serde_json::json!(Verdict::CANCEL),
-                Some(format!("{why}. Compaction is cancelled to keep the opaque checkpoint")),
+                Some(format!("{why}. Compaction is cancelled to keep the encrypted checkpoint")),
             ),
             Err(why) => (Value::Null, Some(why)),
         };

@@ -6,8 +6,10 @@ use crate::session::{Session, Sessions};
 use crate::{lore, settings_file};
 use forefold_abi::asks::Ask;
 use forefold_abi::events::Facts;
+use forefold_engine::checkpoint::binding::Reader;
 use forefold_engine::schedule::{Decision, Effect, Observation, situation::Situation};
-use forefold_engine::settings::{HostSettings, Settings};
+use forefold_engine::settings::{HostSettings, Settings, threshold_key};
+use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 use tokio::time::Instant;
@@ -59,6 +61,7 @@ impl<'a> Call<'a> {
                 Effect::Bill(model, usage) => {
                     self.host.tell(Ask::Usage { provider: model.provider, model: model.id, usage })
                 }
+                Effect::Note(note) => self.host.tell(Ask::Note { note }),
                 Effect::Warn(text) => self.host.warn(&text),
                 Effect::WarnOnce(text) => self.warn_once(&text),
                 Effect::Prepare => self.host.tell(Ask::Prepare),
@@ -68,6 +71,13 @@ impl<'a> Call<'a> {
             }
         }
         decision
+    }
+
+    /// Who the next request goes out as. The account is known only once the model has been sent one.
+    pub fn reader(&self) -> Reader {
+        let has_sent = self.facts.witness.as_ref().is_some_and(|witness| witness.model == self.facts.model.key());
+        let sender = self.session.schedule.lock().sender().filter(|_| has_sent).cloned();
+        sender.unwrap_or_else(|| Reader::new(&self.facts.model, None))
     }
 
     pub fn elapsed_ms(&self) -> u64 {
@@ -90,7 +100,11 @@ impl<'a> Call<'a> {
     }
 
     pub fn host_settings(&self) -> HostSettings {
-        HostSettings::read(&self.facts.settings, &self.facts.env, &self.facts.model)
+        let mut settings = Cow::Borrowed(&self.facts.settings);
+        for (model, tokens) in self.session.saved_thresholds.lock().iter() {
+            settings_file::set(settings.to_mut(), &threshold_key(model), tokens.map(Into::into));
+        }
+        HostSettings::read(&settings, &self.facts.env, &self.facts.model)
     }
 
     pub fn settings(&self) -> Arc<Settings> {

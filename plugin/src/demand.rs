@@ -110,7 +110,7 @@ fn explain(call: &Call, trigger: Trigger, failure: Failure) {
         _ => "",
     };
     let opaque = call.facts.compaction.as_ref().is_some_and(|boundary| boundary.opaque);
-    let kept = if opaque { " The opaque checkpoint is kept." } else { "" };
+    let kept = if opaque { " The encrypted checkpoint is kept." } else { "" };
     let text = format!("compaction cancelled {failure}.{kept}{advice}");
     if trigger == Trigger::Manual { call.host.warn(&text) } else { call.warn_once(&text) }
 }

@@ -13,6 +13,9 @@ use forefold_engine::schedule::Observation;
 use forefold_engine::transcript::branch;
 use serde_json::{Value, json};
 
+/// It crosses the ABI as one message, which may have 128 MiB.
+const MAX_EXPORT_BYTES: usize = 120 * 1024 * 1024;
+
 pub struct Split {
     context: Context,
     cut: usize,
@@ -57,6 +60,9 @@ impl Split {
             compaction["systemMessage"] = entries.remove(0)["message"].take();
         }
         entries.insert(0, compaction);
+        if entries.iter().map(|entry| entry.to_string().len()).sum::<usize>() > MAX_EXPORT_BYTES {
+            return Err(Code::ExportTooLarge.into());
+        }
         let model = &call.facts.model;
         if !model.id.is_empty() {
             entries.push(json!({ "type": "model_change", "provider": model.provider, "modelId": model.id }));

@@ -1,7 +1,7 @@
 //! Carries out the jobs that the schedule orders, and tells it and the log how they go.
 
 use crate::call::Call;
-use crate::diagnostics::{self, Row};
+use crate::diagnostics::{self, Row, Running};
 use forefold_abi::asks::Ask;
 use forefold_abi::events::{Mode, Usage, WitnessRef};
 use forefold_engine::compact::order::{Basis, Order};
@@ -69,7 +69,12 @@ impl<'a> Attendance<'a> {
         let record = Record::begin(call, &order, Some(job));
         let result = tokio::select! {
             biased;
-            () = call.session.end_of(job) => return Err(Code::PreparationBranchChanged.into()),
+            () = call.session.end_of(job) => {
+                let is_same_model = call.session.schedule.lock().situation().model.key() == call.facts.model.key();
+                let code = if is_same_model { Code::PreparationBranchChanged } else { Code::PreparationModelChanged };
+                record.row.lock().code = Some(code);
+                return Err(code.into());
+            }
             result = record.compact(order) => result,
         };
         let outcome = result.as_ref().map(drop).map_err(|failure| *failure);
@@ -90,11 +95,14 @@ pub struct Record<'a> {
     /// `None` for an export, whose result is not for this session.
     job: Option<JobId>,
     row: Mutex<Row>,
+    running: Option<Running>,
 }
 
 impl<'a> Record<'a> {
     pub fn begin(call: &'a Call<'a>, order: &Order, job: Option<JobId>) -> Self {
-        Self { call, job, row: Row::begin(&call.facts.id, order.trigger, &call.settings(), call.now()).into() }
+        let row = Row::begin(&call.facts.id, order.trigger, &call.settings(), call.now());
+        let running = call.agent_dir().and_then(|agent_dir| Running::begin(agent_dir, &row).ok());
+        Self { call, job, row: row.into(), running }
     }
 
     pub async fn compact(&self, order: Order) -> Result<Prepared, Failure> {
@@ -104,8 +112,21 @@ impl<'a> Record<'a> {
         let witness = if order.is_offline() { Ok(Witness::default()) } else { call.host.witness().await };
         let ports = Ports { session: &call.host, provider: call, observer: self };
         let result = async { compact::run(&order, &terms, witness?, ports).await }.await;
-        self.row.lock().finish(&result);
+        self.finish(result.as_ref().map(Prepared::failure).map_err(|failure| *failure));
         result
+    }
+
+    /// A success may name the failure of a better way.
+    pub fn finish(&self, result: Result<Option<Failure>, Failure>) {
+        self.row.lock().finish(result);
+    }
+
+    /// Reports the usage of work outside any job, which no compaction entry will carry.
+    pub fn bill(&self) {
+        let (model, usage) = (self.call.facts.model.clone(), self.usage());
+        if usage != Usage::default() {
+            self.call.host.tell(Ask::Usage { provider: model.provider, model: model.id, usage });
+        }
     }
 
     pub fn usage(&self) -> Usage {
@@ -115,7 +136,12 @@ impl<'a> Record<'a> {
 
 impl Observer for Record<'_> {
     fn note(&self, progress: Progress) {
-        self.row.lock().note(progress);
+        let mut row = self.row.lock();
+        let stage = row.stage;
+        row.note(progress);
+        row.elapsed_ms = self.call.now() - row.started_at;
+        self.running.as_ref().filter(|_| row.stage != stage).map(|running| running.update(&row));
+        drop(row);
         self.job.map(|job| self.call.observe(Observation::Progress(job, progress)));
     }
 }

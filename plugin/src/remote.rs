@@ -1,7 +1,7 @@
 //! The module that decides how: it hands each of the host's events to the part that answers it.
 
 use crate::call::{Call, Reading, World};
-use crate::{commands, demand, export, job, recall};
+use crate::{commands, demand, diagnostics, export, job, recall};
 use forefold_abi::asks::Ask;
 use forefold_abi::events::{Event, Input, Reason, Replay};
 use forefold_engine::checkpoint::{Author, binding::Reader, prior::Prior, replay};
@@ -31,10 +31,13 @@ pub async fn handle(Input { event, session }: Input, world: World<'_>) -> Value 
         Event::Compacted => commands::pins::restate(&enter(Reading::Cached)).await,
         Event::Export => return json!(export::rescue(&enter(Reading::Fresh)).await),
         Event::Command { args, idle } => commands::run(&enter(Reading::Fresh), &args, idle).await,
+        Event::Suggest { prefix } => return json!(commands::completions(&prefix)),
+        Event::Leaving { next } => commands::handover::on_leaving(&enter(Reading::Fresh), &next).await,
         Event::Prepare => job::prepare(&enter(Reading::Fresh)).await,
         Event::SessionStart => {
             let call = enter(Reading::Fresh);
             call.host.tell(Ask::TranscriptTail { blocks: call.settings().transcript_tail });
+            call.agent_dir().map(diagnostics::record_killed);
             call.facts.rival.then(|| call.warn_once(RIVAL));
         }
         Event::AgentSettled { aborted } => drop(enter(Reading::Cached).observe(Observation::RunEnded { aborted })),

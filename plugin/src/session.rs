@@ -28,16 +28,20 @@ impl Sessions {
     }
 }
 
-/// No lock but the index's is ever held across an await.
+/// No lock but tokio's is ever held across an await.
 #[derive(Default)]
 pub(crate) struct Session {
     pub schedule: Mutex<Schedule>,
     /// The running job, with a token that fires once it is no longer to run.
     running: Mutex<Option<(JobId, CancellationToken)>>,
     pub settings: Mutex<Option<Arc<Settings>>>,
+    /// By model, those that the dialog has written to Pi's settings, which Pi reads only at its start.
+    pub saved_thresholds: Mutex<BTreeMap<String, Option<u64>>>,
     /// Notices that are not to be repeated.
     pub said: Mutex<HashSet<String>>,
     pub index: tokio::sync::Mutex<recall::Index>,
+    /// Held while a readable summary is being written.
+    pub handover: tokio::sync::Mutex<()>,
     pub recovery: Mutex<Option<RecoveryOffer>>,
     pub last_operation: Mutex<Option<Row>>,
 }

@@ -1,13 +1,13 @@
-//! Reads and rewrites `forefold.json`.
+//! Reads and rewrites `forefold.json`, and the threshold in Pi's `settings.json`.
 
-use forefold_abi::events::Model;
-use forefold_engine::settings::{ROUTES, Settings};
+use forefold_engine::settings::Settings;
 use serde_json::{Map, Value, json};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 const FILE: &str = "forefold.json";
 const PREDECESSOR_FILE: &str = "pi-codex-compact.json";
+const HOSTS_FILE: &str = "settings.json";
 const MAX_FILE_BYTES: u64 = 64 * 1024;
 
 /// Never fails: whatever is wrong is described, and its default applies.
@@ -15,7 +15,7 @@ pub fn load(agent_dir: &Path) -> (Settings, Vec<String>) {
     match SettingsFile::open(agent_dir) {
         Err(problem) => (Settings::default(), vec![format!("{problem}. Defaults apply.")]),
         Ok(file) => {
-            let (settings, problems) = Settings::read(&file.values);
+            let (settings, problems) = file.read();
             (settings, problems.iter().map(|problem| format!("in {}, {problem}", file.name)).collect())
         }
     }
@@ -26,7 +26,8 @@ pub struct SettingsFile {
     name: &'static str,
     path: PathBuf,
     own_bytes: Option<Vec<u8>>,
-    values: Map<String, Value>,
+    /// An object.
+    values: Value,
 }
 
 fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
@@ -38,42 +39,65 @@ fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
     }
 }
 
+/// Sets a nested key, or removes it along with the objects that this leaves empty.
+pub fn set(holder: &mut Value, key: &[&str], value: Option<Value>) {
+    let Some((first, rest)) = key.split_first() else { return *holder = value.unwrap_or(json!({})) };
+    if !holder.is_object() {
+        *holder = json!({});
+    }
+    set(&mut holder[first], rest, value);
+    if holder[first] == json!({}) {
+        holder.as_object_mut().map(|object| object.shift_remove(*first));
+    }
+}
+
 impl SettingsFile {
     pub fn open(agent_dir: &Path) -> Result<Self, String> {
+        Self::open_as(agent_dir, FILE, PREDECESSOR_FILE)
+    }
+
+    pub fn open_hosts(agent_dir: &Path) -> Result<Self, String> {
+        Self::open_as(agent_dir, HOSTS_FILE, HOSTS_FILE)
+    }
+
+    fn open_as(agent_dir: &Path, own: &'static str, if_absent: &'static str) -> Result<Self, String> {
         let read = |name| read(&agent_dir.join(name)).map_err(|error| format!("cannot read {name}: {error}"));
-        let own_bytes = read(FILE)?;
+        let own_bytes = read(own)?;
         let (name, bytes) = match &own_bytes {
-            Some(bytes) => (FILE, bytes.clone()),
-            None => (PREDECESSOR_FILE, read(PREDECESSOR_FILE)?.unwrap_or_default()),
+            Some(bytes) => (own, bytes.clone()),
+            None => (if_absent, read(if_absent)?.unwrap_or_default()),
         };
         let text = String::from_utf8(bytes).map_err(|_| format!("{name} is not UTF-8 text"))?;
         let values = match text.trim_start_matches('\u{feff}') {
             blank if blank.trim().is_empty() => Map::new(),
             json => serde_json::from_str(json).map_err(|error| format!("{name} is not a JSON object: {error}"))?,
         };
-        Ok(Self { name, path: agent_dir.join(FILE), own_bytes, values })
+        Ok(Self { name, path: agent_dir.join(own), own_bytes, values: values.into() })
     }
 
     pub fn settings(&self) -> Settings {
-        Settings::read(&self.values).0
+        self.read().0
     }
 
-    pub fn set(&mut self, key: &str, value: Value) {
-        self.values.insert(key.into(), value);
+    fn read(&self) -> (Settings, Vec<String>) {
+        self.values.as_object().map(Settings::read).unwrap_or_default()
     }
 
-    pub fn set_route(&mut self, model: &Model, route: &str) {
-        let mut routes = self.values.get(ROUTES).filter(|routes| routes.is_object()).cloned().unwrap_or(json!({}));
-        routes[model.key()] = route.into();
-        self.set(ROUTES, routes);
+    pub fn set(&mut self, key: &[&str], value: Option<Value>) {
+        set(&mut self.values, key, value);
     }
 
     /// Replaces the file in one step, unless it has changed since it was opened.
-    pub fn save(self) -> io::Result<()> {
+    pub fn save(self) -> Result<(), String> {
+        let name = self.path.file_name().unwrap_or_default().display().to_string();
+        self.replace().map_err(|error| format!("{name} was not saved: {error}."))
+    }
+
+    fn replace(self) -> io::Result<()> {
         // Write through a link, as made by dotfile managers, rather than over it.
         let path = self.path.canonicalize().unwrap_or(self.path);
         let mut staged = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-        writeln!(staged, "{:#}", Value::Object(self.values))?;
+        writeln!(staged, "{:#}", self.values)?;
         if let Ok(existing) = path.metadata() {
             staged.as_file().set_permissions(existing.permissions())?;
         }
@@ -123,7 +147,7 @@ mod tests {
         let path = dir.path().join(FILE);
         std::fs::write(&path, r#"{"future":[1]}"#).unwrap();
         let [mut first, second] = [(); 2].map(|()| SettingsFile::open(dir.path()).unwrap());
-        first.set("maxRetries", 0.into());
+        first.set(&["maxRetries"], Some(0.into()));
         first.save().unwrap();
         assert!(second.save().is_err());
         let saved: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();

@@ -101,13 +101,19 @@ export class Provider {
     return item;
   }
 
-  /** A lossy summary: it keeps the marks that are in plain sight, and nothing else. */
+  /**
+   * A lossy summary: it keeps the marks that are in plain sight, and nothing else. One for another model retells all
+   * that is known, without marks, since nothing is dropped for it; only an earlier summary's are merged in.
+   */
   summary(request) {
-    const marks = request.plain
+    const retells = request.text?.includes("Another model is taking over");
+    const earlier = request.text?.match(/was compacted into.*?<\/summary>/)?.[0] ?? "";
+    const marks = (retells ? marksIn(earlier) : request.plain)
       .toSorted((a, b) => a - b)
       .map((mark) => `§${mark}§`)
       .join(" ");
-    return `## Goal\nKeep working.\n## Done\nSteps ${marks}\n## Notes\n${"Nothing else of note happened. ".repeat(40)}`;
+    const retold = retells ? `\nRetold steps ${request.known.join(",")}.` : "";
+    return `## Goal\nKeep working.\n## Done\nSteps ${marks}${retold}\n## Notes\n${"Nothing else of note happened. ".repeat(40)}`;
   }
 
   /** The model's answer: `{ text }`, `{ calls }` or `{ thinking }`, with `stop` if it was cut off. */

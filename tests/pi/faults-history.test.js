@@ -133,7 +133,7 @@ describe("saved history", { concurrency: 2 }, () => {
     world.backend.fault = outage(/trigger/);
     await pi.work(8);
     assert.equal((await pi.send("compact")).success, false);
-    assert.match(pi.notices.at(-1), /cancelled \[remote_http_error; HTTP 503\]\. The opaque checkpoint is kept/);
+    assert.match(pi.notices.at(-1), /cancelled \[remote_http_error; HTTP 503\]\. The encrypted checkpoint is kept/);
     assert.deepEqual(
       [world.checkpoints.length, world.backend.compactions.some(({ kind }) => kind === "summary")],
       [1, false],

@@ -135,7 +135,7 @@ describe("an exception in the adapter", { concurrency: 2 }, () => {
     await pi.command("/break-replay");
     await pi.work(2);
     assert.equal(pi.notices.length, 1);
-    assert.match(pi.notices[0], /opaque checkpoint could not be put into a request \[host_failed\]/);
+    assert.match(pi.notices[0], /encrypted checkpoint could not be put into a request \[host_failed\]/);
     assert.ok(!world.lastTurn.item && world.lastTurn.text.includes(FIRST_INSTRUCTION));
   });
 });

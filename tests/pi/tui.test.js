@@ -1,31 +1,15 @@
-// The commands and dialogs, in Pi's TUI. With FOREFOLD_SCREENS set to a folder, each screen is saved there.
+// The commands and dialogs, in Pi's TUI.
 
 import assert from "node:assert/strict";
-import { readdirSync, writeFileSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { until } from "../support/rpc.js";
-import { BY_HAND, FIRST_INSTRUCTION, range, root, World } from "../support/world.js";
+import { start } from "../support/screens.js";
+import { BY_HAND, range } from "../support/world.js";
 
-async function start(t, columns, options = {}) {
-  const world = await World.create(t, options);
-  const pi = await world.tui({ columns, extensions: [root, ...(options.extensions?.(world) ?? [])] });
-  const shows = async (name, pattern) => {
-    const match = await pi.sees(pattern);
-    if (process.env.FOREFOLD_SCREENS)
-      writeFileSync(join(process.env.FOREFOLD_SCREENS, `${name}-${columns}.txt`), pi.screen("-e"));
-    return match;
-  };
-  const work = async (calls, prompt = FIRST_INSTRUCTION) => {
-    const turns = world.backend.turns.length + calls + 1;
-    world.backend.remaining = calls;
-    pi.enter(prompt);
-    await until(() => world.backend.turns.length >= turns && world.entries.at(-1).message?.stopReason !== "toolUse");
-    await until(() => /All done/.test(pi.screen()) && !/Working/.test(pi.screen()));
-  };
-  return { world, pi, shows, work };
-}
+const MODEL = "openai-codex/gpt-6.2-astra";
 
 describe("the TUI", { concurrency: 2 }, () => {
   for (const columns of [80, 200]) {
@@ -56,7 +40,7 @@ describe("the TUI", { concurrency: 2 }, () => {
       pi.enter("/codex-compact diagnostics");
       await shows("diagnostics", /Outcome {3}prepared/);
       pi.enter("/forefold nonsense");
-      await shows("usage", /use \/forefold with now/);
+      await shows("usage", /"nonsense" is not a command/);
       assert.doesNotMatch(world.checkpoints.map(({ summary }) => summary).join(), /[\x80-\x9f\u202e]/);
     });
 
@@ -67,24 +51,40 @@ describe("the TUI", { concurrency: 2 }, () => {
         await pi.sees(then);
       };
       pi.enter("/forefold settings");
-      await shows("settings", /maxRetries +2/);
-      await choose(1, /allowCanonicalHistory: Consent/);
-      await choose(0, /allowCanonicalHistory +true/);
-      await choose(6, /Enter a whole number/);
-      await shows("settings-number", /maxRetries: Retries/);
-      pi.enter("9");
-      await shows("settings-refused", /maxRetries must be.*Forefold settings/s);
-      await choose(9, /Route for openai-codex/);
+      await shows("settings", /Compact this model at +40,000 tokens.*Retries +2/s);
+      await choose(0, /Enter a number of tokens/);
+      await shows("settings-threshold", /or auto/);
+      pi.enter("30,000");
+      await pi.sees(/Compact this model at +30,000 tokens/);
+      const { retry, "preemptive-compaction": when } = JSON.parse(world.read("agent/settings.json"));
+      assert.deepEqual([Boolean(retry), when.modelOverrides], [true, { [MODEL]: { thresholdTokens: 30_000 } }]);
+      await choose(3, /\(allowCanonicalHistory\)/);
+      await choose(0, /Use saved history without asking +on/);
+      await choose(7, /Enter a whole number from 1 to 600 s/);
+      await shows("settings-number", /\(stageTimeoutMs\)/);
+      pi.enter("9000");
+      await shows("settings-refused", /that must be.*Forefold settings/s);
+      await choose(7, /Enter a whole number/);
+      pi.enter("90");
+      await pi.sees(/silent provider +90 s/);
+      await choose(1, /Route for openai-codex/);
       await shows("settings-route", /two_request/);
-      await choose(5, /route for this model +summary/);
-      const saved = { future: [1], allowCanonicalHistory: true, routes: { "openai-codex/gpt-6.2-astra": "summary" } };
+      await choose(5, /Route for this model +summary/);
+      const saved = {
+        future: [1],
+        allowCanonicalHistory: true,
+        stageTimeoutMs: 90_000,
+        routes: { [MODEL]: "summary" },
+      };
       assert.deepEqual(JSON.parse(world.read("agent/forefold.json")), saved);
 
-      await choose(0, /enabled: Let/);
+      await choose(2, /\(enabled\)/);
       world.write("agent/forefold.json", "{ broken");
       await choose(1, /was not saved: it was changed\s+meanwhile/);
       await shows("settings-invalid", /Mend or remove it/);
       assert.equal(world.read("agent/forefold.json"), "{ broken");
+      pi.enter("/forefold");
+      await pi.sees(/Threshold +30,000/);
     });
 
     test(`recovery at ${columns} columns`, async (t) => {

@@ -32,7 +32,7 @@ export class Rpc {
       const event = JSON.parse(line);
       if (event.entry) event.entry = { type: event.entry.type };
       this.events.push(event);
-      const answer = /select|input|confirm/.test(event.method) && this.dialog(event);
+      const answer = /select|input|confirm|editor/.test(event.method) && this.dialog(event);
       if (answer) child.stdin.write(`${JSON.stringify({ type: "extension_ui_response", id: event.id, ...answer })}\n`);
     });
   }

@@ -29,7 +29,7 @@ fn gauge(tokens: u64, marks: &Marks, window: u64) -> String {
     format!("{bar}\n{ruler}")
 }
 
-fn route(schedule: &Schedule) -> String {
+pub fn route(schedule: &Schedule) -> String {
     if schedule.compactor() != Compactor::Forefold {
         return "host (left to later hooks or Pi)".into();
     }
@@ -71,6 +71,30 @@ async fn history(call: &Call<'_>) -> Option<String> {
     Some(table + &bill::totals(&ledger))
 }
 
+pub fn job(call: &Call, schedule: &Schedule) -> String {
+    match schedule.phase() {
+        Phase::Idle | Phase::Ready { .. } if schedule.is_paused() => "paused, until /forefold resume".into(),
+        Phase::Idle if schedule.is_held() => {
+            format!("none up to {} tokens, after an undo", grouped(schedule.situation().hold_below))
+        }
+        Phase::Idle if !schedule.situation().threshold.ahead => "none (automatic compaction is off)".into(),
+        Phase::Idle => "none".into(),
+        Phase::Running { started_at } => format!("running for {} s", call.now().saturating_sub(started_at) / 1000),
+        Phase::Ready { frees } => format!("ready, will free {} tokens", grouped(frees)),
+    }
+}
+
+pub fn threshold(schedule: &Schedule) -> String {
+    let (marks, threshold) = (schedule.marks(), &schedule.situation().threshold);
+    let moved = match marks.commit {
+        _ if marks.crowded => "; moved to the limit",
+        commit if commit > threshold.tokens => "; raised to free enough",
+        commit if commit != threshold.tokens => "; Pi's own trigger applies",
+        _ => "",
+    };
+    format!("{} (set by {}{moved})", grouped(marks.commit), threshold.rule)
+}
+
 pub async fn overview(call: &Call<'_>) -> String {
     call.host.leave_thread().await;
     let table = history(call).await.unwrap_or_default();
@@ -83,28 +107,15 @@ pub async fn overview(call: &Call<'_>) -> String {
         }
     };
     let schedule = call.session.schedule.lock();
-    let (marks, threshold, window) =
-        (schedule.marks(), &schedule.situation().threshold, call.facts.model.context_window);
-    let job = match schedule.phase() {
-        Phase::Idle if !threshold.ahead => "none (automatic compaction is off)".into(),
-        Phase::Idle => "none".into(),
-        Phase::Running { started_at } => format!("running for {} s", call.now().saturating_sub(started_at) / 1000),
-        Phase::Ready { frees } => format!("ready, will free {} tokens", grouped(frees)),
-    };
-    let moved = match marks.commit {
-        _ if marks.crowded => "; moved to the limit",
-        commit if commit > threshold.tokens => "; raised to free enough",
-        commit if commit != threshold.tokens => "; Pi's own trigger applies",
-        _ => "",
-    };
+    let (marks, window) = (schedule.marks(), call.facts.model.context_window);
     [
         format!("Forefold: {about}{} of {} tokens", grouped(tokens), grouped(window)),
         gauge(tokens, &marks, window),
         format!("Prepare    {}", grouped(marks.prepare)),
-        format!("Threshold  {} (set by {}{moved})", grouped(marks.commit), threshold.rule),
+        format!("Threshold  {}", threshold(&schedule)),
         format!("Limit      {}", grouped(marks.limit)),
         format!("Route      {}", route(&schedule)),
-        format!("Job        {job}\n"),
+        format!("Job        {}\n", job(call, &schedule)),
         table,
     ]
     .join("\n")
@@ -123,6 +134,7 @@ pub fn last_operation(call: &Call) -> String {
         format!("Trigger   {}", row.trigger),
         format!("Route     {}", row.route.map_or("none".into(), |route| route.to_string())),
         format!("Outcome   {}{failure}{scope}", spelled(&row.outcome)),
+        format!("Stage     {}", spelled(&row.failed_at.map_or(row.stage, |(_, stage)| stage))),
         format!("Requests  {} sent, {} folded", row.attempts, row.folds),
         format!("Usage     {} tokens, ${:.4}", grouped(row.usage.total_tokens), row.usage.cost.total),
         format!("Time      {} ms", grouped(row.elapsed_ms)),

@@ -1,6 +1,8 @@
 //! The `details` of a compaction entry. The format is described in `docs/checkpoint.md`.
 
+pub mod amend;
 pub mod binding;
+pub mod contents;
 mod predecessor;
 pub mod prior;
 pub mod replay;
@@ -59,6 +61,9 @@ pub struct Opaque {
     pub complete: bool,
     /// The narrative covers all that it holds, so it need not be carried to another reader.
     pub summarized: bool,
+    /// Its reader has written the narrative from it. It is still carried, since it may hold more.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    retold: bool,
     /// It was handed on by an earlier checkpoint, so its words are in the summary, where they were screened again.
     bare: bool,
     /// Hashes of the accounts under which the provider refused it.
@@ -180,9 +185,13 @@ impl Checkpoint {
         (known && checkpoint.opaque.iter().all(intact)).then_some(checkpoint)
     }
 
+    fn heading(&self) -> String {
+        format!("Checkpoint {}.\n\n", self.id)
+    }
+
     /// The entry's `summary`: all that a reader without the opaque item gets.
     pub fn summary(&self, budget: Budget) -> String {
-        let mut summary = format!("Checkpoint {}.\n\n", self.id);
+        let mut summary = self.heading();
         if self.unreadable.is_some() {
             summary += "Still earlier history is in an encrypted checkpoint that cannot be read here.\n\n";
         }

@@ -9,7 +9,7 @@ use forefold_abi::json::Loose;
 use serde_json::Value;
 
 /// The latest compaction on a branch, whoever wrote it.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Prior {
     pub checkpoint: Checkpoint,
     pub author: Author,

@@ -84,13 +84,13 @@ fn filtered_history(opaque: &Opaque, sent: &Sent) -> Vec<Value> {
 
 /// What the user must be told when a request goes out with less than the checkpoint holds.
 pub fn shortfall(prior: &Prior, reader: &Reader) -> Option<&'static str> {
-    let unread = |opaque: &Opaque| !opaque.summarized && opaque.refused.is_empty();
+    let unread = |opaque: &Opaque| !opaque.summarized && !opaque.retold && opaque.refused.is_empty();
     if prior.opaque_for(reader).is_some() {
         None
     } else if prior.checkpoint.opaque.iter().any(unread) {
         Some(
-            "this model or account cannot read the opaque checkpoint [checkpoint_incompatible], so it gets the \
-             readable summary. Switching back restores it.",
+            "this model or account cannot read the encrypted checkpoint [checkpoint_incompatible], so it knows less. \
+             Switching back restores it, and /forefold summary then puts it into words.",
         )
     } else {
         (prior.author == Author::Unreadable)

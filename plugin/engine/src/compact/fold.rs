@@ -13,6 +13,9 @@ use std::time::Duration;
 pub const MAX_ATTEMPTS: u32 = 8;
 /// Above this, images are the likely reason for a refusal.
 const HEAVY_BYTES: usize = 4 * 1024 * 1024;
+/// Far above a full window of text. A larger request is not sent, but treated as if it had been refused for its size.
+const MAX_REQUEST_BYTES: usize = 64 * 1024 * 1024;
+const MAX_PIECE_BYTES: usize = 32 * 1024 * 1024;
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 /// A longer `Retry-After` ends the operation, and the back-off honours it instead.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -109,6 +112,12 @@ fn assemble(witness: &Witness, start: usize, carry: &[Value], piece: Vec<Item>) 
     (0..head).map(Item::Witnessed).chain(carry).chain(later_pinned.map(Item::Witnessed)).chain(piece).collect()
 }
 
+fn exceeds_cap(operation: &Operation, request: &[Item], is_whole: bool) -> bool {
+    let cap = if is_whole { MAX_REQUEST_BYTES } else { MAX_PIECE_BYTES };
+    operation.witness.bytes > cap
+        && request.iter().map(|item| operation.value(item).to_string().len()).sum::<usize>() > cap
+}
+
 /// Succeeds only once every item has been absorbed.
 pub async fn fold(
     operation: &Operation<'_>,
@@ -131,6 +140,11 @@ pub async fn fold(
             mark_end_for_cache(operation, &mut piece);
         }
         let request = assemble(witness, start, &carry, piece);
+        if exceeds_cap(operation, &request, ends.len() == 1 && start == 0) {
+            last_failure = Code::RemoteContextWindowExceeded.into();
+            limits.shrink(request.iter().map(|item| operation.value(item)), witness.bytes, last_failure);
+            continue;
+        }
         operation.observer.note(Progress::Requesting);
         last_failure = match routes::compact(route, operation, &request).await {
             Ok(piece) => {
@@ -159,4 +173,66 @@ pub async fn fold(
         }
     }
     Err(last_failure)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::order::Terms;
+    use super::super::ports::{Observer, Pending, Provider, Response};
+    use super::*;
+    use forefold_abi::asks::{Carried, Completion, Endpoint, Sending};
+    use futures_util::future::{FutureExt, ready};
+    use serde_json::json;
+    use std::collections::BTreeMap;
+    use std::sync::Mutex;
+
+    /// Takes note of each request's size, and fails it.
+    #[derive(Default)]
+    struct Scale(Mutex<Vec<usize>>);
+
+    fn fail<'a, T: Send + 'a>() -> Pending<'a, T> {
+        ready(Err(Code::HostFailed.into())).boxed()
+    }
+
+    impl Observer for Scale {
+        fn note(&self, _: Progress) {}
+    }
+
+    impl Provider for Scale {
+        fn now(&self) -> u64 {
+            0
+        }
+        fn endpoint(&self, _: Value) -> Pending<'_, Endpoint> {
+            ready(Ok(Endpoint { url: "/responses".into(), ..Endpoint::default() })).boxed()
+        }
+        fn post(&self, _: Endpoint, json: Vec<u8>) -> Pending<'_, Response> {
+            self.0.lock().unwrap().push(json.len());
+            fail()
+        }
+        fn render(&self, _: Vec<Value>) -> Pending<'_, Vec<Value>> {
+            fail()
+        }
+        fn carry(&self, _: Vec<Value>, _: BTreeMap<String, u64>, _: Sending) -> Pending<'_, Carried> {
+            fail()
+        }
+        fn complete(&self, _: Completion, _: Sending) -> Pending<'_, Carried> {
+            fail()
+        }
+    }
+
+    #[tokio::test]
+    async fn a_request_over_the_cap_goes_without_its_images() {
+        let image = json!({ "type": "input_image", "image_url": "A".repeat(MAX_REQUEST_BYTES) });
+        let witness = Witness {
+            fields: json!({ "input": [] }),
+            pointer: Some("/input".into()),
+            items: vec![json!({ "role": "user", "content": [image] })],
+            bytes: MAX_REQUEST_BYTES + 100,
+            ..Witness::default()
+        };
+        let (terms, scale) = (Terms::default(), Scale::default());
+        let limits = Limits { end: 1, size: None, safe_size: 10_000, drop_images: false, attempts: MAX_ATTEMPTS };
+        fold(&Operation::plain(&witness, &terms, &scale, &scale), Route::CompactionTrigger, limits, 0).await.ok();
+        assert!(matches!(scale.0.lock().unwrap()[..], [..1000]));
+    }
 }

@@ -113,7 +113,7 @@ fn new_item(
 fn fallback_notice(gains: &Gains, layered: bool) -> Option<String> {
     let failure = gains.failure.filter(|failure| failure.advice != Advice::Unsupported && gains.item.is_none())?;
     let used = if gains.route.is_some() { "a summary by the model" } else { "the local digest" };
-    let kept = if layered { " The opaque checkpoint is kept." } else { "" };
+    let kept = if layered { " The encrypted checkpoint is kept." } else { "" };
     Some(format!("compaction failed {failure}, so {used} was used instead.{kept}"))
 }
 

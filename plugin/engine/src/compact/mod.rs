@@ -1,8 +1,10 @@
 //! How to compact: plan, fold, merge, validate.
 
+pub mod amend;
 #[cfg(test)]
 mod examples;
 mod fold;
+pub mod handover;
 mod ladder;
 mod merge;
 mod operation;
@@ -12,25 +14,18 @@ pub mod ports;
 pub mod routes;
 mod source;
 mod tail;
+pub mod trial;
 mod validate;
 
-pub use validate::{Offer, Prepared};
+pub use ports::Ports;
+pub use validate::{Amendment, Offer, Prepared};
 
 use crate::reasons::{Code, Failure};
-use crate::transcript::branch::Branch;
 use crate::wire::witness::Witness;
 use ladder::Gains;
 use order::{Order, Terms};
-use ports::{Observer, Progress, Provider};
+use ports::Progress;
 use source::Source;
-
-/// The world, as far as a compaction sees it.
-#[derive(Clone, Copy)]
-pub struct Ports<'a> {
-    pub session: &'a dyn Branch,
-    pub provider: &'a dyn Provider,
-    pub observer: &'a dyn Observer,
-}
 
 pub async fn run(order: &Order, terms: &Terms, witness: Witness, ports: Ports<'_>) -> Result<Prepared, Failure> {
     let source = Source::load(ports.session, order, terms, witness).await?;

@@ -1,5 +1,6 @@
 //! What a route has to work with. It holds only the witness and screened text, so a route can send nothing else.
 
+use super::order::Terms;
 use super::ports::{Observer, Progress, Provider};
 use crate::checkpoint::binding::named_account;
 use crate::prices;
@@ -37,6 +38,19 @@ pub struct Piece {
     /// The provider's own result, as a wire item.
     pub item: Option<Screened<Value>>,
     pub text: Option<Screened>,
+}
+
+impl<'a> Operation<'a> {
+    /// For one question about the witness.
+    pub fn plain(
+        witness: &'a Witness,
+        terms: &'a Terms,
+        provider: &'a dyn Provider,
+        observer: &'a dyn Observer,
+    ) -> Self {
+        let silence = Duration::from_millis(terms.settings.stage_timeout_ms);
+        Self { witness, model: &terms.model, silence, focus: None, unseen_summary: None, provider, observer }
+    }
 }
 
 impl Operation<'_> {

@@ -2,6 +2,7 @@
 
 use crate::reasons::Failure;
 use crate::route::Route;
+use crate::transcript::branch::Branch;
 use crate::wire::stream::Body;
 use forefold_abi::asks::{Carried, Completion, Endpoint, Sending};
 use forefold_abi::events::Usage;
@@ -10,6 +11,14 @@ use serde_json::Value;
 use std::collections::BTreeMap;
 
 pub type Pending<'a, T> = BoxFuture<'a, Result<T, Failure>>;
+
+/// The world, as far as a compaction sees it.
+#[derive(Clone, Copy)]
+pub struct Ports<'a> {
+    pub session: &'a dyn Branch,
+    pub provider: &'a dyn Provider,
+    pub observer: &'a dyn Observer,
+}
 
 pub struct Response {
     pub status: u16,

@@ -3,7 +3,7 @@
 use super::merge::Merged;
 use super::order::{MIN_GAIN, Order, Terms};
 use super::source::Source;
-use crate::checkpoint::{Checkpoint, Stats};
+use crate::checkpoint::{Author, Checkpoint, Stats, prior::Prior};
 use crate::reasons::{Code, Failure, Trigger};
 use crate::transcript::branch;
 use crate::wire::items;
@@ -118,6 +118,75 @@ impl Prepared {
             tokens_after: tokens.saturating_sub(self.freed()).max(remaining),
             details: serde_json::json!(checkpoint),
             usage: Some(usage).filter(|usage| *usage != Usage::default()),
+        }
+    }
+}
+
+/// An undo, edit or handover, not yet validated.
+pub struct Proposal {
+    pub prior: Prior,
+    /// Of the entry that it restates. Another author's are kept as they are.
+    pub details: serde_json::Value,
+    /// The branch's latest compaction.
+    pub over: String,
+    pub first_kept: String,
+    /// How many messages come back.
+    pub restored: usize,
+    pub tokens_before: u64,
+    pub tokens: u64,
+}
+
+/// Why there is no amendment.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Refusal {
+    NothingCompacted,
+    ForeignFormat,
+    Blank,
+    TooLarge { tokens: u64, limit: u64 },
+    HostFailed,
+}
+
+/// A restated checkpoint that replays whole and fits.
+pub struct Amendment(Proposal);
+
+pub fn validate_amendment(proposal: Proposal, limit: u64) -> Result<Amendment, Refusal> {
+    let Proposal { tokens, tokens_before, .. } = proposal;
+    // The predecessor's item holds the messages up to its own entry, so it cannot stand anywhere else.
+    if matches!(proposal.prior.author, Author::Predecessor { .. }) {
+        Err(Refusal::ForeignFormat)
+    } else if tokens > limit.max(tokens_before) {
+        Err(Refusal::TooLarge { tokens, limit })
+    } else {
+        Ok(Amendment(proposal))
+    }
+}
+
+impl Amendment {
+    pub fn over(&self) -> &str {
+        &self.0.over
+    }
+
+    pub fn restored(&self) -> usize {
+        self.0.restored
+    }
+
+    pub fn tokens(&self) -> u64 {
+        self.0.tokens
+    }
+
+    pub fn compaction(&self, usage: Option<Usage>) -> Compaction {
+        let Proposal { prior, details, first_kept, tokens_before, tokens, .. } = &self.0;
+        Compaction {
+            summary: prior.summary.clone(),
+            first_kept_entry_id: Some(first_kept.clone()),
+            tokens_before: *tokens_before,
+            tokens_after: *tokens,
+            details: if prior.author == Author::Forefold {
+                serde_json::json!(prior.checkpoint)
+            } else {
+                details.clone()
+            },
+            usage,
         }
     }
 }

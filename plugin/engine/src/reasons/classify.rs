@@ -128,6 +128,8 @@ impl Failure {
     pub fn of_host(cannot: Option<Cannot>) -> Self {
         match cannot {
             Some(Cannot::Credentials) => Code::AuthenticationFailed,
+            Some(Cannot::NoCredentials) => Code::CredentialsUnavailable,
+            Some(Cannot::NoProvider) => Code::ProviderUnavailable,
             Some(Cannot::Other) | None => Code::HostFailed,
         }
         .into()

@@ -16,6 +16,10 @@ pub enum Trigger {
     Threshold,
     Overflow,
     Recovery,
+    /// Only to put an encrypted item into words.
+    Handover,
+    /// A trial on a made-up conversation.
+    Doctor,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,12 +32,16 @@ pub enum Code {
     CheckpointIncompatible,
     CheckpointMalformed,
     CheckpointProjectionFailed,
+    CredentialsUnavailable,
+    ExportTooLarge,
     HostFailed,
     LoadoutMismatch,
     LocalCompactionFailed,
     NothingToFree,
     PayloadRejected,
     PreparationBranchChanged,
+    PreparationModelChanged,
+    ProviderUnavailable,
     RemoteAttemptBudgetExhausted,
     RemoteContextWindowExceeded,
     RemoteHttpError,

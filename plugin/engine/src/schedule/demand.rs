@@ -11,13 +11,16 @@ const MAX_RETRIED_TURNS: u32 = 4;
 const ITEM_REFUSED: &str =
     "the provider refused the stored checkpoint, so the session goes on from its readable summary.";
 const ITEM_PROTECTED: &str = "another extension's compaction was set aside, because it would have dropped the \
-    history in the opaque checkpoint. That extension compacts in any session that has no such checkpoint.";
+    history in the encrypted checkpoint. That extension compacts in any session that has no such checkpoint.";
 
 impl Schedule {
     pub(super) fn demanded(&mut self, demand: Demand) -> Decision {
         let unclaimed = std::mem::take(&mut self.unclaimed);
         let is_anothers_command = demand.focus == Focus::Marker && !unclaimed && !self.situation.over_opaque();
-        if self.compactor() != Compactor::Forefold || is_anothers_command {
+        let is_unasked = matches!(demand.reason, Reason::Threshold | Reason::Boundary);
+        if is_unasked && self.is_held() && self.meter.tokens_given(demand.hosts_estimate) <= self.marks().limit {
+            return Decision::Cancel;
+        } else if self.compactor() != Compactor::Forefold || is_anothers_command {
             return Decision::LeaveToHost;
         }
         self.check_model();
@@ -84,6 +87,6 @@ impl Schedule {
         };
         self.effects.extend(refused.as_ref().map(|_| Effect::Warn(ITEM_REFUSED.into())));
         self.discard();
-        Decision::RetryWithout(Note { refused, reasoning_before: now })
+        Decision::RetryWithout(Note { refused, reasoning_before: now, ..Note::default() })
     }
 }

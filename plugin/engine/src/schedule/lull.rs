@@ -38,8 +38,8 @@ impl Schedule {
     /// The tokens that can be added before there is anything to do. `None` while that is not known.
     fn headroom(&self, marks: &Marks) -> Option<u64> {
         let threshold = &self.situation.threshold;
-        let tokens = self.meter.tokens().filter(|_| threshold.ahead)?;
-        Some(marks.prepare.min(threshold.tokens).saturating_sub(tokens))
+        let tokens = self.meter.tokens().filter(|_| threshold.ahead && !self.is_paused())?;
+        Some(marks.prepare.min(threshold.tokens).max(self.situation.hold_below).saturating_sub(tokens))
     }
 
     pub(super) fn lull(&mut self, lull: Lull) -> Decision {
@@ -97,7 +97,7 @@ impl Schedule {
         self.check_model();
         self.effects.extend(self.marks().crowded.then(|| Effect::WarnOnce(CROWDED.into())));
         let is_ours = self.compactor() == Compactor::Forefold;
-        if !matches!(self.job, Job::Idle) || self.pauses.holds_jobs() || !is_ours {
+        if !matches!(self.job, Job::Idle) || self.pauses.holds_jobs() || self.is_held() || !is_ours {
             Decision::Nothing
         } else if self.situation.mode == Mode::Offline {
             Decision::Run { trigger: Trigger::Ahead, need: Need::MustFit }

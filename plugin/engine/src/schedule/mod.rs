@@ -2,6 +2,7 @@
 //!
 //! [`Schedule::on`] takes an observation and the time, and gives a decision. It reads no clock and touches nothing.
 
+mod control;
 mod demand;
 mod job;
 mod lull;
@@ -50,6 +51,8 @@ pub struct Schedule {
     host_asked_at: Option<u64>,
     /// The last demand was left to other extensions, and none took it up.
     unclaimed: bool,
+    /// Whether the user has paused it. `None` until the session's notes have been seen.
+    paused: Option<bool>,
     effects: Vec<Effect>,
 }
 
@@ -68,6 +71,10 @@ impl Schedule {
             Observation::TurnStarting { slowest_ms } => return self.turn_starting(slowest_ms),
             Observation::TurnTroubled(failure) => return self.turn_troubled(failure),
             Observation::Overruled { by, answered } => return self.overruled(by, answered),
+            Observation::Leaving => return self.leaving(),
+            Observation::Paused(paused) => self.set_paused(paused),
+            Observation::Threshold(threshold) => self.situation.threshold = threshold,
+            Observation::Amended { restored } => self.amended(restored),
             Observation::Situation(situation) => self.enter(*situation),
             Observation::Sender { reader, took_ms } => {
                 self.sender = Some(reader);
@@ -103,6 +110,7 @@ impl Schedule {
         let compacted = situation.compaction != self.situation.compaction;
         let checkpoint = situation.compaction.as_ref().and_then(|boundary| boundary.checkpoint_id.clone());
         self.situation = situation;
+        self.record_pause();
         if compacted {
             self.host_asked_at = None;
             self.pauses.compacted();
@@ -148,7 +156,7 @@ impl Schedule {
         let owners = self.owners();
         let account = self.sender.as_ref().map(Reader::account);
         let mut routes = routes::candidates(&self.situation.model, account, self.situation.chosen_route());
-        let asked_for = matches!(trigger, Trigger::Manual | Trigger::Recovery);
+        let asked_for = matches!(trigger, Trigger::Manual | Trigger::Recovery | Trigger::Doctor);
         let resting = |route: &Route| {
             // At the limit Pi alone would ask for a summary, so a rest must not leave the session to the digest.
             let is_last_hope =

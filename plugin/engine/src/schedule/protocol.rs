@@ -2,6 +2,7 @@
 
 use super::job::JobId;
 use super::situation::Situation;
+use super::threshold::Threshold;
 use crate::checkpoint::binding::Reader;
 use crate::compact::order::Need;
 use crate::compact::{Prepared, ports::Progress};
@@ -46,6 +47,15 @@ pub enum Observation {
     },
     /// The model or the branch changed, or the session is ending.
     Moved,
+    /// The user is going to another model.
+    Leaving,
+    Paused(bool),
+    /// The user has set another, in a call whose other facts may be out of date.
+    Threshold(Threshold),
+    /// The latest checkpoint was restated. `restored` is the context's size, if that brought history back.
+    Amended {
+        restored: Option<u64>,
+    },
     /// The host offers a call in which to compact in the background.
     PrepareAsked,
     Demanded(Demand),
@@ -161,6 +171,8 @@ pub enum Decision {
 pub enum Effect {
     /// Add usage that no compaction entry will carry to the session's totals.
     Bill(Box<Model>, Usage),
+    /// Append this to the session.
+    Note(Note),
     Warn(String),
     WarnOnce(String),
     /// Have the host start a `prepare` event.

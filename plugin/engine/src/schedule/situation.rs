@@ -17,6 +17,9 @@ pub struct Situation {
     /// How the server names itself.
     pub server: String,
     pub observational_memory: bool,
+    /// As the branch's notes have them.
+    pub paused: bool,
+    pub hold_below: u64,
     /// Who compacts where no opaque item is at stake.
     preferred: Compactor,
 }
@@ -48,7 +51,20 @@ impl Situation {
         let witness = facts.witness.as_ref().filter(|witness| witness.model == model.key());
         let server = witness.and_then(|witness| witness.server.clone()).unwrap_or_default();
         let observational_memory = host.observational_memory;
-        Self { model, mode: facts.mode, settings, threshold, compaction, server, observational_memory, preferred }
+        let paused = facts.notes.iter().rev().find_map(|note| note.paused).unwrap_or(false);
+        let hold_below = facts.notes.iter().rev().find_map(|note| note.hold_below).unwrap_or(0);
+        Self {
+            model,
+            mode: facts.mode,
+            settings,
+            threshold,
+            compaction,
+            server,
+            observational_memory,
+            paused,
+            hold_below,
+            preferred,
+        }
     }
 
     pub fn over_opaque(&self) -> bool {

@@ -36,6 +36,11 @@ enum Step {
     /// The server's address, and the price of its model.
     Server(&'static str, f64),
     Overruled(LastWord),
+    Pause(bool),
+    /// An undo that brings the context to this size.
+    Undo(u64),
+    Restart,
+    Leave,
     /// Says which routes are open.
     Routes,
 }
@@ -59,6 +64,7 @@ impl Script {
     }
 
     fn compacted(&mut self, checkpoint_id: Option<String>) -> Decision {
+        self.facts.notes.clear();
         self.facts.compaction = Some(Boundary { entry_id: format!("{checkpoint_id:?}"), checkpoint_id, opaque: false });
         self.situate()
     }
@@ -116,6 +122,13 @@ impl Script {
                 self.situate()
             }
             Overruled(by) => self.on(Observation::Overruled { by, answered: true }),
+            Pause(paused) => self.on(Observation::Paused(paused)),
+            Undo(tokens) => self.on(Observation::Amended { restored: Some(tokens) }),
+            Restart => {
+                self.schedule = Schedule::default();
+                self.situate()
+            }
+            Leave => self.on(Observation::Leaving),
             Routes => {
                 let name = |rung: &Rung| format!("{}{}", rung.route, rung.piece.map_or("", |_| "/pieces"));
                 return Some(self.schedule.rungs(Trigger::Ahead).0.iter().map(name).collect::<Vec<_>>().join("+"));
@@ -148,6 +161,9 @@ fn run(steps: &[Step]) -> String {
     for step in steps {
         said.extend(script.step(*step));
         let effects = script.schedule.take_effects();
+        for effect in &effects {
+            script.facts.notes.extend(if let Effect::Note(note) = effect { Some(note.clone()) } else { None });
+        }
         said.extend(effects.iter().filter(|effect| matches!(effect, Effect::Bill(..))).map(|_| "bill".into()));
     }
     said.join(" ")
@@ -234,5 +250,29 @@ fn each_pause_belongs_to_its_cause_and_ends_with_it() {
     for (number, (steps, expected)) in cases.into_iter().enumerate() {
         let steps = [&[Account("first"), Reply(30_000), Start], steps, &[Routes]].concat();
         assert_eq!(run(&steps), format!("Begin {expected}"), "case {number}");
+    }
+}
+
+#[test]
+fn the_user_can_put_compaction_off_until_the_limit() {
+    let cases: [(&[Step], &str); 12] = [
+        (&[Pause(true), Reply(41_000), Between, Start, Ask(Reason::Threshold)], "held Cancel"),
+        (&[Pause(true), Reply(41_000), Ask(Reason::Manual)], "Run/Optional"),
+        (&[Pause(true), Reply(84_000), Ask(Reason::Threshold)], "Run/MustFit"),
+        (&[Reply(41_000), Start, Pause(true), Finish, Pause(false), Ask(Reason::Boundary)], "Begin Cancel"),
+        (
+            &[Reply(41_000), Start, Finish, Pause(true), Ask(Reason::Boundary), Ask(Reason::Manual)],
+            "Begin Cancel Commit",
+        ),
+        (&[Pause(true), Foreign, Restart, Reply(41_000), Between], ""),
+        (&[Pause(true), Pause(false), Restart, Reply(41_000), Between], "AskChain"),
+        (&[Undo(44_000), Restart, Reply(54_000), Between, Start, Reply(55_000), Between], "held AskChain"),
+        (&[Undo(44_000), Pause(false), Restart, Reply(44_000), Between], "AskChain"),
+        (&[Undo(80_000), Foreign, Reply(41_000), Between], "AskChain"),
+        (&[Leave], "Run/Optional"),
+        (&[Reply(30_000), Start, Fail(QUOTA), Leave], "Begin"),
+    ];
+    for (number, (steps, expected)) in cases.into_iter().enumerate() {
+        assert_eq!(run(steps), expected, "case {number}");
     }
 }

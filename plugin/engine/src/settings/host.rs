@@ -39,6 +39,11 @@ pub struct HostSettings {
     pub problems: Vec<String>,
 }
 
+/// Where in the host's settings the threshold of one `provider/model` is.
+pub fn threshold_key(model: &str) -> [&str; 4] {
+    [OWN, OVERRIDES, model, "thresholdTokens"]
+}
+
 struct Reader<'a> {
     settings: &'a Value,
     env: &'a BTreeMap<String, String>,

@@ -3,7 +3,7 @@
 mod host;
 mod own;
 
-pub use host::{HostSettings, Mark};
+pub use host::{HostSettings, Mark, threshold_key};
 pub use own::{Field, Form, ROUTES, Settings, route_choices};
 
 use crate::text::line;

@@ -20,27 +20,36 @@ static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
 #[cfg_attr(test, derive(schemars::JsonSchema), schemars(title = "forefold.json"))]
 #[serde(rename_all = "camelCase", default)]
 pub struct Settings {
-    /// Let Forefold decide how to compact.
+    /// # Let Forefold do the compacting
+    /// Off leaves it to Pi or another extension, while the agent waits.
     pub enabled: bool,
-    /// Consent to use saved history that no filter has seen.
+    /// # Use saved history without asking
+    /// Saved history has not passed the filters of other extensions.
     pub allow_canonical_history: bool,
-    /// Say when a lower rung was used.
+    /// # Tell me when a fallback is used
+    /// Say when a compaction failed and a simpler way was used.
     pub notify_on_fallback: bool,
-    /// Layer a summary or the digest over an opaque checkpoint, rather than cancel.
+    /// # Fall back beside an encrypted checkpoint
+    /// If the provider fails, add a summary to its checkpoint. Off cancels instead.
     pub layered_fallback: bool,
-    /// Longest time for one whole compaction.
+    /// # Time limit for a compaction
+    /// The longest time for one whole compaction.
     #[cfg_attr(test, schemars(range(min = 1000, max = 1_800_000)))]
     pub request_timeout_ms: u64,
-    /// Longest silence from the provider.
+    /// # Time limit for a silent provider
+    /// The longest time without a byte from the provider.
     #[cfg_attr(test, schemars(range(min = 1000, max = 600_000)))]
     pub stage_timeout_ms: u64,
-    /// Retries after a transient failure.
+    /// # Retries
+    /// How often a request is repeated after a passing failure.
     #[cfg_attr(test, schemars(range(min = 0, max = 2)))]
     pub max_retries: u32,
-    /// Most tokens of the user's retained words.
+    /// # Most tokens kept of your own messages
+    /// Your messages are sent word for word after a compaction, up to this size.
     #[cfg_attr(test, schemars(range(min = 8000, max = 128_000)))]
     pub replacement_token_budget: u64,
-    /// Blocks left on screen above a new compaction.
+    /// # Messages left on screen after a compaction
+    /// This changes only what the terminal shows.
     #[cfg_attr(test, schemars(range(min = 0, max = 100_000)))]
     pub transcript_tail: u64,
     /// The route for a provider, or for a provider/model.
@@ -76,6 +85,7 @@ enum Choice {
 /// A setting with a single value, as the schema describes it.
 pub struct Field {
     pub name: &'static str,
+    pub label: &'static str,
     pub about: &'static str,
     pub form: Form,
 }
@@ -116,7 +126,12 @@ impl Settings {
                 "integer" => Form::Number { least: property.count("minimum"), most: property.count("maximum") },
                 _ => return None,
             };
-            Some(Field { name, about: property.text("description"), form })
+            Some(Field {
+                name,
+                label: property["title"].as_str().unwrap_or(name),
+                about: property.text("description"),
+                form,
+            })
         })
     }
 

@@ -3,7 +3,7 @@
 mod anthropic;
 mod compact_endpoint;
 mod in_stream;
-mod summary;
+pub(super) mod summary;
 mod transcript;
 mod trigger;
 mod two_request;

@@ -113,6 +113,11 @@ fn remove_cache_marks(item: &mut Value) {
 }
 
 pub async fn compact(operation: &Operation<'_>, request: &[Item]) -> Result<Piece, Failure> {
+    accept(operation, ask(operation, request, &prompt(operation)).await?, operation.weigh(request))
+}
+
+/// Has the host send the request with this message at its end.
+pub async fn ask(operation: &Operation<'_>, request: &[Item], message: &str) -> Result<Carried, Failure> {
     let end =
         request.iter().rposition(|item| items::is_conversation(operation.value(item))).ok_or(Code::NothingToFree)?;
     let after_result = items::kind(operation.value(&request[end])) == Kind::ToolResult;
@@ -121,9 +126,8 @@ pub async fn compact(operation: &Operation<'_>, request: &[Item]) -> Result<Piec
         Item::New(value) => value.clone(),
     };
     let mut conversation: Vec<Value> = request.iter().map(by_reference).collect();
-    conversation.splice(end + 1..=end, user_items(operation, &prompt(operation), after_result).await?);
-    let carried = operation.provider.carry(conversation, output_room(operation), operation.sending()).await?;
-    accept(operation, carried, operation.weigh(request))
+    conversation.splice(end + 1..=end, user_items(operation, message, after_result).await?);
+    operation.provider.carry(conversation, output_room(operation), operation.sending()).await
 }
 
 /// The summary in a reply that the host carried, unless it is in any way doubtful.

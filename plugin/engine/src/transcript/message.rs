@@ -85,9 +85,13 @@ pub struct Message {
 
 impl Message {
     /// `None` for an entry that Pi never sends to a provider.
-    pub fn of(entry: Value) -> Option<Self> {
+    pub fn of(mut entry: Value) -> Option<Self> {
         let id = entry.text("id").into();
-        let mut message = forefold_abi::entries::messages(entry).pop()?;
+        // Recall reads every entry of a session, so the usual kind is neither converted nor copied.
+        let mut message = match entry.text("type") {
+            "message" => entry["message"].take(),
+            _ => forefold_abi::entries::messages(entry).pop()?,
+        };
         let (speaker, text) = match message.text("role") {
             "user" => (Speaker::User, text_of(&message["content"])),
             "assistant" if !matches!(message.text("stopReason"), "error" | "aborted") => {
@@ -95,7 +99,10 @@ impl Message {
             }
             "toolResult" => {
                 let (name, call_id) = (message.text("toolName").into(), message.text("toolCallId").into());
-                (Speaker::Tool { name, call_id, failed: message["isError"] == true }, text_of(&message["content"]))
+                (
+                    Speaker::Tool { name, call_id, failed: message["isError"] == true },
+                    take_text(&mut message["content"]),
+                )
             }
             "bashExecution" if message["excludeFromContext"] != true => {
                 (Speaker::Shell, format!("Ran `{}`\n{}", message.text("command"), message.text("output")))
@@ -113,6 +120,15 @@ impl Message {
         });
         Some(Self { entry: id, speaker, text, calls: calls.collect() })
     }
+}
+
+fn take_text(content: &mut Value) -> String {
+    if let Some([only]) = content.as_array_mut().map(Vec::as_mut_slice)
+        && let Some(Value::String(text)) = only.get_mut("text")
+    {
+        return std::mem::take(text);
+    }
+    text_of(content)
 }
 
 fn pin(content: &str, details: &Value) -> (Speaker, String) {

@@ -62,23 +62,43 @@ fn looks_random(name: &str) -> bool {
     !name.contains('/') && (name.len() > 64 || name.bytes().filter(u8::is_ascii_digit).count() * 3 > name.len())
 }
 
-fn split(text: &str) -> impl Iterator<Item = &str> {
-    let in_word = |byte: &u8| matches!(byte, b'$' | b'\\' | b'-'..=b'9' | b'@'..=b'Z' | b'a'..=b'z' | b'_' | b'~');
-    text.as_bytes()
-        .split(move |byte| !in_word(byte))
-        .filter(|word| word.len() >= *LENGTHS.start())
-        .filter_map(|word| {
-            // What follows a backslash is an escape, and a path from a variable is no path.
-            let word = str::from_utf8(word).ok()?.split('\\').next()?;
-            let word = word.strip_prefix('$').map_or(word, |variable| variable.split('/').next().unwrap_or_default());
-            Some(word.trim_end_matches(['.', '-', '/', '$']))
-        })
-        .flat_map(|word| word.splitn(if word.contains('/') || has_extension(word) { 1 } else { usize::MAX }, '.'))
+/// Runs of the bytes that names are made of. Most text is passed over here, so it does no more than it must.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    static IN_WORD: [bool; 256] = {
+        let (mut table, mut byte) = ([false; 256], 0);
+        while byte < 128 {
+            table[byte as usize] = matches!(byte, b'$' | b'\\' | b'-'..=b'9' | b'@'..=b'Z' | b'a'..=b'z' | b'_' | b'~');
+            byte += 1u8;
+        }
+        table
+    };
+    let runs = text.as_bytes().split(|byte| !IN_WORD[usize::from(*byte)]);
+    runs.filter(|word| word.len() >= *LENGTHS.start()).filter_map(|word| str::from_utf8(word).ok())
+}
+
+fn names_in(word: &str) -> impl Iterator<Item = &str> {
+    // What follows a backslash is an escape, and a path from a variable is no path.
+    let word = word.split('\\').next().unwrap_or_default();
+    let word = word.strip_prefix('$').map_or(word, |variable| variable.split('/').next().unwrap_or_default());
+    let word = word.trim_end_matches(['.', '-', '/', '$']);
+    word.splitn(if word.contains('/') || has_extension(word) { 1 } else { usize::MAX }, '.')
         .filter(|name| LENGTHS.contains(&name.len()) && looks_like_code(name) && !looks_random(name))
 }
 
 fn decay(messages: usize) -> f64 {
     0.5_f64.powf(messages as f64 / HALF_LIFE_MESSAGES)
+}
+
+impl Name {
+    /// A message counts once, however often it has the name.
+    fn mention(&mut self, weight: f64, message: usize, home: Option<&Home>) {
+        if self.message != message {
+            (self.score, self.message) = (self.score * decay(message - self.message) + weight, message);
+            if home.is_some_and(|home| home.changed || self.home.is_none()) {
+                self.home = home.cloned();
+            }
+        }
+    }
 }
 
 impl Names {
@@ -101,17 +121,16 @@ impl Names {
             Mention::Prose => 2.0,
             Mention::Output => 1.0,
         };
-        for name in split(text) {
-            let Some(known) = self.known.get_mut(name) else {
-                self.known.insert(name.into(), Name { score: weight, message: self.message, home: home.cloned() });
+        let message = self.message;
+        for word in words(text) {
+            // Most words are a name that is already known, and need no second look.
+            if let Some(known) = self.known.get_mut(word) {
+                known.mention(weight, message, home);
                 continue;
-            };
-            if known.message != self.message {
-                known.score = known.score * decay(self.message - known.message) + weight;
-                known.message = self.message;
-                if home.is_some_and(|home| home.changed || known.home.is_none()) {
-                    known.home = home.cloned();
-                }
+            }
+            for name in names_in(word) {
+                let first = || Name { score: weight, message, home: home.cloned() };
+                self.known.entry(name.into()).or_insert_with(first).mention(weight, message, home);
             }
         }
     }
@@ -122,7 +141,13 @@ impl Names {
             (name.score * decay(self.message - name.message) / (text.len() as f64).sqrt(), text, name.home)
         };
         let mut ranked: Vec<_> = self.known.into_iter().map(worth).collect();
-        ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
-        ranked.into_iter().take(most).map(|(_, text, home)| (text.into_string(), home))
+        let best_first =
+            |a: &(f64, CompactString, _), b: &(f64, CompactString, _)| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1));
+        if ranked.len() > most {
+            ranked.select_nth_unstable_by(most, best_first);
+            ranked.truncate(most);
+        }
+        ranked.sort_unstable_by(best_first);
+        ranked.into_iter().map(|(_, text, home)| (text.into_string(), home))
     }
 }

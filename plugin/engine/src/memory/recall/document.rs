@@ -47,8 +47,13 @@ pub struct Document {
 /// `to_lowercase` is many times slower from the first character that is not ASCII, and few of those have a case.
 fn lowered(mut text: String) -> String {
     text.make_ascii_lowercase();
-    let has_capitals = |line: &str| !line.is_ascii() && line.chars().any(|c| c.to_lowercase().ne([c]));
-    if !text.is_ascii() && text.lines().any(has_capitals) { text.to_lowercase() } else { text }
+    const CHUNK: usize = 128;
+    let has_capitals = |(nth, chunk): (usize, &[u8])| {
+        let letters =
+            || text[text.floor_char_boundary(nth * CHUNK)..text.ceil_char_boundary(nth * CHUNK + chunk.len())].chars();
+        !chunk.is_ascii() && letters().any(|c| !c.is_ascii() && c.to_lowercase().ne([c]))
+    };
+    if text.as_bytes().chunks(CHUNK).enumerate().any(has_capitals) { text.to_lowercase() } else { text }
 }
 
 fn calls_as_text(message: &Message) -> String {
@@ -123,7 +128,8 @@ pub async fn originals(session: &dyn Branch, documents: &[&Document]) -> Option<
 mod tests {
     #[test]
     fn the_quick_lower_case_agrees_with_the_slow_one() {
-        for text in ["Plain", "§1§ Marked\n数据 X", "Plain\nÜBER ΟΔΟΣ", "ǅ"] {
+        for text in ["Plain", "§1§ Marked\n数据 X", "Plain\nÜBER ΟΔΟΣ", "ǅ", &format!("{}Ü", "x".repeat(127))]
+        {
             assert_eq!(super::lowered(text.into()), text.to_lowercase());
         }
     }

@@ -131,7 +131,7 @@ async fn list(library: &Library<'_>, filter: &Filter, page: usize) -> Option<Str
 async fn search(library: &Library<'_>, query: &Query, filter: &Filter, page: usize) -> Option<String> {
     let documents = &library.documents;
     let ranking = Ranking::new(query, documents);
-    let hits = ranking.hits(|document| filter.admits(document));
+    let hits = ranking.hits(page.saturating_mul(HITS_PER_PAGE), |document| filter.admits(document));
     let (mut text, shown) = page_of(&hits, page, HITS_PER_PAGE, "best");
     let hits = &hits[shown];
 

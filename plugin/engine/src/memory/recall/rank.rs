@@ -92,18 +92,24 @@ impl<'a> Ranking<'a> {
         self.rarities.iter().enumerate().filter(|(term, _)| terms & 1 << term != 0).map(|(_, rarity)| rarity).sum()
     }
 
-    /// Best first, and the newest first among equals.
-    pub fn hits(&self, wanted: impl Fn(&Document) -> bool) -> Vec<Hit> {
-        let matching = (0..self.documents.len()).rev().filter(|at| self.held[*at] != 0 && wanted(self.documents[*at]));
+    /// Best first, and the newest first among equals, as far as the first `shown`.
+    pub fn hits(&self, shown: usize, wanted: impl Fn(&Document) -> bool + Sync) -> Vec<Hit> {
+        let matching =
+            (0..self.documents.len()).into_par_iter().filter(|at| self.held[*at] != 0 && wanted(self.documents[*at]));
         let mut hits: Vec<_> =
             matching.map(|at| Hit { at, passage: None, copies: 0, score: self.promise(at) }).collect();
         let by_score = |a: &Hit, b: &Hit| b.score.total_cmp(&a.score).then(b.at.cmp(&a.at));
-        hits.sort_unstable_by(by_score);
-        let rest = hits.split_off(hits.len().min(SHORTLIST));
+        if hits.len() > SHORTLIST {
+            hits.select_nth_unstable_by(SHORTLIST, by_score);
+        }
+        let mut rest = hits.split_off(hits.len().min(SHORTLIST));
         hits.par_iter_mut().for_each(|hit| self.look_closer(hit));
         hits.sort_unstable_by(by_score);
         hits = self.without_copies(hits);
         hits.sort_unstable_by(by_score);
+        if hits.len() < shown {
+            rest.sort_unstable_by(by_score);
+        }
         hits.extend(rest);
         hits
     }

@@ -7,6 +7,8 @@ use std::sync::OnceLock;
 /// Four bytes in a row. Unlike words, every script has them.
 type Gram = u32;
 
+/// Scanning more than this for each altered line of a paste would take quadratic time.
+const SCANNED_BYTES: usize = 200_000;
 const MOST_CANDIDATES: usize = 48;
 /// Fewer shared grams than this are chance, unless the lines are short.
 const MIN_SHARED: usize = 8;
@@ -45,7 +47,10 @@ impl Haystack {
 
     /// True if a line holds all of this one, with something before or after it.
     pub fn surrounds(&self, line: &str) -> bool {
-        has_apart(&self.text, line)
+        if self.text.len() <= SCANNED_BYTES || line.len() < size_of::<Gram>() {
+            return has_apart(&self.text, line);
+        }
+        self.candidates(&grams(line).collect()).any(|sent| has_apart(sent, line))
     }
 
     /// The line that this one became, if it is still recognisable.

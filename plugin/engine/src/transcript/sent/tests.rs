@@ -65,3 +65,15 @@ fn a_call_survives_only_if_all_its_arguments_were_sent() {
     assert!(!sent.keep_sent(&mut message));
     assert_eq!(message.calls, [call(0)]);
 }
+
+#[test]
+fn every_line_of_a_large_paste_is_found_again() {
+    let log = |address: &str, prefix: &str| -> Vec<String> {
+        (0..6000).map(|n| format!("{prefix}request {} came from {address} in the night", n * 7919)).collect()
+    };
+    let (typed, redacted) = (log("10.1.2.3", "").join("\n"), log("[x]", "").join("\n"));
+    assert!(Sent::of_input(&log("10.1.2.3", "user: ").join("\n")).words(&typed) == typed);
+    assert!(
+        Sent::of_input(&redacted).words(&typed).lines().zip(redacted.lines()).filter(|(a, b)| a == b).count() > 5900
+    );
+}

@@ -91,6 +91,23 @@ describe("a compactor loaded later (pi-vcc's stand-in)", { concurrency: 2 }, () 
     });
   }
 
+  test("its own command is left to it, even when it is loaded earlier", async (t) => {
+    const world = await World.create(t, { settings: { compaction: EARLY.settings.compaction } });
+    const pi = world.rpc({ extensions: beside(VCC, "before") });
+    await pi.work(4);
+    await pi.command("/pi-vcc");
+    await until(() => world.checkpoints.length > 0);
+    assert.deepEqual([world.checkpoints.map(isByVcc), ourJobs(world)], [[true], []]);
+  });
+
+  test("a command's marker that no extension takes up does not let Pi's own summary run", async (t) => {
+    const world = await World.create(t, { settings: { compaction: EARLY.settings.compaction } });
+    const pi = world.rpc();
+    await pi.work(4);
+    assert.ok((await pi.send("compact", { customInstructions: "__pi_vcc__" })).success);
+    assert.deepEqual(world.methods, ["compaction_trigger"]);
+  });
+
   test("does not win over an opaque item, and the user is told once", async (t) => {
     const world = await World.create(t, EARLY);
     await world.print(12);

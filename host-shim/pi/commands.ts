@@ -13,8 +13,10 @@ export function watchModel(pi: ExtensionAPI, bridge: Bridge): void {
     const skipped = new AbortController();
     const options = { model: bridge.tap.witness?.model ?? previousModel, signal: skipped.signal };
     const left = bridge.emit({ type: "leaving", next: describe(next) }, options);
-    const unsubscribe = pi.on("turn_start", async (_event, { signal }) => {
-      signal?.addEventListener("abort", () => skipped.abort());
+    // By then the prompt is on screen, and the context has not yet been read.
+    const unsubscribe = pi.on("message_end", async ({ message }, { signal }) => {
+      if (!signal || signal.aborted || message.role === "assistant" || message.role === "system") return;
+      signal.addEventListener("abort", () => skipped.abort());
       await left;
     });
     void left.then(unsubscribe);

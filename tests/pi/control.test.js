@@ -95,7 +95,7 @@ describe("control", { concurrency: 2 }, () => {
     world.assertNothingLost();
   });
 
-  test("leaving for another provider gets a summary from the cache first, once, and the way back is unchanged", async (t) => {
+  test("leaving for another provider gets a summary from the cache first, once, and the way back restores the item", async (t) => {
     const world = await World.create(t, { settings: BY_HAND });
     const pi = await world.compacted();
     await pi.use(OTHERS.sibling);
@@ -114,7 +114,7 @@ describe("control", { concurrency: 2 }, () => {
     assert.ok(world.checkpoints.at(-1).usage.cacheRead > 0);
     await pi.use(ROWS.codex);
     await pi.work(0);
-    assert.deepEqual([world.lastTurn.item, world.lastTurn.cached], [before.item, before.tokens]);
+    assert.deepEqual([world.lastTurn.item, RETOLD.test(world.lastTurn.text)], [before.item, false]);
   });
 
   test("a failed summary on leaving is told at once, and one on demand outlives Forefold", async (t) => {
@@ -188,7 +188,16 @@ describe("control", { concurrency: 2 }, () => {
     await until(() => world.backend.compactions.at(-1).kind === "summary");
     pi.keys("Escape");
     await until(() => world.backend.compactions.at(-1).closedEarly);
+    pi.enter("/model local/qwen");
+    await pi.sees(/Model: qwen/);
+    pi.enter("Are you there?");
+    await shows("leaving-wait", /Are you there\?.*Working.*asking gpt-6.2-astra/s);
+    pi.keys("Escape");
+    await until(() => !/Working|asking gpt/.test(pi.screen()));
     world.backend.compactionMs = 0;
+    pi.enter("/model openai-codex/gpt-6.2-astra");
+    await pi.sees(/Model: gpt/);
+    await work(0, "Once more.");
     pi.enter("/model local/qwen");
     await shows("leaving", /written a summary for other models/);
     await run("undo", /undid the last compaction/);

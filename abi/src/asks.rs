@@ -42,6 +42,8 @@ pub enum Ask {
     },
     /// Answered with the `About`.
     About,
+    /// Answered with the key or token that the next request would be sent with.
+    Credential,
     /// Answered with the `Loadout`.
     Loadout,
     /// These Pi messages as conversation items of the witness's wire format.
@@ -142,6 +144,16 @@ pub enum Ask {
         provider: String,
         model: String,
         usage: Usage,
+    },
+    /// Send a `wake` event after this long, in place of any that is pending.
+    Wake {
+        after_ms: u64,
+    },
+    /// Append an entry that holds `data` and this `model`, and that is no part of the context.
+    Keep {
+        model: String,
+        #[cfg_attr(test, ts(type = "object"))]
+        data: Value,
     },
     /// After each compaction, keep this many rendered blocks above its summary.
     TranscriptTail {

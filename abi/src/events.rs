@@ -38,6 +38,9 @@ pub struct Facts {
     pub compaction: Option<Boundary>,
     /// What has been noted on the branch since that compaction.
     pub notes: Vec<Note>,
+    /// By `provider/id`, the latest entry since that compaction that a `keep` ask made.
+    pub kept: BTreeMap<String, String>,
+    pub cache: Option<CacheUse>,
     pub witness: Option<WitnessRef>,
     /// Another Codex compaction extension is loaded.
     pub rival: bool,
@@ -109,6 +112,18 @@ pub struct Boundary {
     pub opaque: bool,
 }
 
+/// The last request since the latest compaction that the provider answered, cache warming included.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(default)]
+pub struct CacheUse {
+    /// `provider/id`.
+    pub model: String,
+    pub at: u64,
+    /// Its usage shows a read or a write of the cache.
+    pub cached: bool,
+}
+
 /// The last ordinary request.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields = nullable))]
@@ -174,6 +189,10 @@ pub enum Event {
     AgentSettled {
         aborted: bool,
     },
+    /// A prompt is about to start a run. A `compact` ask is committed before it goes out.
+    Prompting,
+    /// The time that a `wake` ask named has come, and no run is under way.
+    Wake,
     SessionStart,
     SessionEnd,
     /// The host has appended a compaction, whoever wrote it.

@@ -34,7 +34,7 @@ fn typescript_is_current() {
         )+)+};
     }
     declare!(
-        events::{Input, Facts, Mode, Model, Prices, Boundary, WitnessRef, ProviderError, Note, Event, Reason},
+        events::{Input, Facts, Mode, Model, Prices, Boundary, CacheUse, WitnessRef, ProviderError, Note, Event, Reason},
         events::{Verdict, Compaction, Usage, Cost, Watch, Overlap, LastWord, Replay, Retry, Export, Recall},
         asks::{Ask, Sending, Unanswered, Cannot, Level, Outcome, WitnessPage, Loadout, Endpoint, Carried},
         events::{Suggestion},

@@ -1,13 +1,14 @@
 // Pi's session entries in the ABI's terms. Nothing here walks further back than it is asked to.
 
 import type { ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
-import type { Boundary, Note, Outline, Size } from "./generated.ts";
+import type { Boundary, CacheUse, Facts, Note, Outline, Size } from "./generated.ts";
 
 type Sessions = ExtensionContext["sessionManager"];
 type Block = { type?: string; text?: string; thinking?: string; arguments?: unknown };
 type Sized = { content?: unknown; output?: unknown; summary?: unknown; excludeFromContext?: boolean };
 
 export const NOTE_TYPE = "forefold";
+export const KEPT_TYPE = "forefold-ready";
 
 export function* ancestors(sessions: Sessions, leaf: string | null): Generator<SessionEntry> {
   for (let entry = sessions.getEntry(leaf ?? ""); entry; entry = sessions.getEntry(entry.parentId ?? "")) yield entry;
@@ -59,22 +60,47 @@ function boundaryOf(entry: SessionEntry & { details?: unknown }): Boundary {
   return { entryId: entry.id, checkpointId, opaque: hasItem || details?.kind === "pi-codex-remote-compaction" };
 }
 
-/** Follows the branch's latest compaction and the notes after it, at a cost of the new entries alone. */
+function cacheUseOf(entry: SessionEntry): CacheUse | undefined {
+  const reply = entry.type === "message" && entry.message.role === "assistant" ? entry.message : undefined;
+  if (!reply?.usage || reply.stopReason === "error") return undefined;
+  const { provider, model, usage, timestamp } = reply;
+  return { model: `${provider}/${model}`, at: millis(timestamp), cached: usage.cacheRead + usage.cacheWrite > 0 };
+}
+
+function millis(time: string | number): number {
+  return Math.max(0, new Date(time).getTime() || 0);
+}
+
+type Recent = Pick<Facts, "compaction" | "notes" | "kept" | "cache">;
+
+/** Follows the branch's latest compaction and what came after it, at a cost of the new entries alone. */
 export class BranchWatch {
   private leaf: string | null = null;
-  private known: { compaction: Boundary | null; notes: Note[] } = { compaction: null, notes: [] };
+  private known: Recent = { compaction: null, notes: [], kept: {} };
 
-  current(sessions: Sessions): { compaction: Boundary | null; notes: Note[] } {
-    let found: typeof this.known = { compaction: null, notes: [] };
+  current(sessions: Sessions): Recent {
+    const found: Recent = { compaction: null, notes: [], kept: {} };
+    let warmedAt = 0;
     for (const entry of ancestors(sessions, sessions.getLeafId())) {
-      if (entry.id === this.leaf) found = { ...this.known, notes: [...this.known.notes, ...found.notes] };
-      else if (entry.type === "compaction") found.compaction = boundaryOf(entry);
-      else {
-        if (entry.type === "custom" && entry.customType === NOTE_TYPE) found.notes.unshift(entry.data as Note);
-        continue;
+      if (entry.id === this.leaf) {
+        found.compaction = this.known.compaction;
+        found.notes.unshift(...this.known.notes);
+        found.kept = { ...this.known.kept, ...found.kept };
+        found.cache ??= this.known.cache;
+        break;
       }
-      break;
+      if (entry.type === "compaction") {
+        found.compaction = boundaryOf(entry);
+        break;
+      }
+      found.cache ??= cacheUseOf(entry);
+      // Such an entry names the model as the provider does, which may not be its id.
+      if (!found.cache && entry.type === "usage" && entry.kind === "cache_warm") warmedAt ||= millis(entry.timestamp);
+      if (entry.type !== "custom") continue;
+      if (entry.customType === NOTE_TYPE) found.notes.unshift(entry.data as Note);
+      if (entry.customType === KEPT_TYPE) found.kept[String((entry.data as { model?: string })?.model)] ??= entry.id;
     }
+    found.cache &&= { ...found.cache, at: Math.max(found.cache.at, warmedAt) };
     this.leaf = sessions.getLeafId();
     this.known = found;
     return found;

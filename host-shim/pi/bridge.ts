@@ -4,7 +4,7 @@ import type { Api, Message, Model } from "@earendil-works/pi-ai";
 import { getPromptCacheTtlMs } from "@earendil-works/pi-ai";
 import { type ExtensionAPI, type ExtensionContext, VERSION } from "@earendil-works/pi-coding-agent";
 import { type Host, pull } from "./addon.ts";
-import { BranchWatch, NOTE_TYPE, outlines, slim } from "./branch.ts";
+import { BranchWatch, KEPT_TYPE, NOTE_TYPE, outlines, slim } from "./branch.ts";
 import type { Ask, Event, Facts } from "./generated.ts";
 import { Traffic } from "./overlap.ts";
 import type { Internals } from "./private.ts";
@@ -18,6 +18,8 @@ const VARIABLES = [
   "PI_PREEMPTIVE_COMPACTION_RATIO",
   "PI_OBSERVATIONAL_MEMORY_PASSIVE",
 ];
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 const SETTINGS = ["compaction", "preemptive-compaction", "observational-memory", "packages", "extensions"];
 
@@ -57,6 +59,7 @@ export class Bridge {
   /** Counts the user's inputs. */
   inputs = 0;
   private transcriptTail = Number.POSITIVE_INFINITY;
+  private alarm: NodeJS.Timeout | undefined;
   private readonly reported: Set<string> = new Set();
   private readonly traffic: Traffic = new Traffic((event) => this.emit(event));
   private readonly pi: ExtensionAPI;
@@ -167,6 +170,12 @@ export class Bridge {
     this.ctx.compact({ onComplete: () => void setTimeout(done) });
   }
 
+  private wakeAfter(ms: number): void {
+    clearTimeout(this.alarm);
+    const wake = (): unknown => !this.closed.signal.aborted && this.ctx.isIdle() && this.emit({ type: "wake" });
+    this.alarm = setTimeout(wake, Math.min(ms, LONGEST_TIMER_MS)).unref();
+  }
+
   private showStatus(call: Call, text: string | null, interruptible: boolean): void {
     this.ctx.ui.setStatus(UI_KEY, text ?? undefined);
     call.cleanups.set("status", () => this.closed.signal.aborted || this.ctx.ui.setStatus(UI_KEY, undefined));
@@ -206,6 +215,8 @@ export class Bridge {
             return rendered && true;
           }),
         );
+      case "credential":
+        return ctx.modelRegistry.getApiKeyAndHeaders(this.model() as Model<Api>).then((auth) => auth.ok && auth.apiKey);
       case "loadout":
         return loadout(pi, ctx);
       case "render":
@@ -270,6 +281,10 @@ export class Bridge {
           usage: ask.usage,
           note: "not committed",
         });
+      case "wake":
+        return this.wakeAfter(ask.afterMs);
+      case "keep":
+        return pi.appendEntry(KEPT_TYPE, { ...ask.data, model: ask.model });
       case "transcript_tail":
         this.transcriptTail = ask.blocks;
     }

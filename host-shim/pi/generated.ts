@@ -36,7 +36,11 @@ compaction?: Boundary | null,
 /**
  * What has been noted on the branch since that compaction.
  */
-notes: Array<Note>, witness?: WitnessRef | null,
+notes: Array<Note>,
+/**
+ * By `provider/id`, the latest entry since that compaction that a `keep` ask made.
+ */
+kept: { [key in string]: string }, cache?: CacheUse | null, witness?: WitnessRef | null,
 /**
  * Another Codex compaction extension is loaded.
  */
@@ -64,6 +68,19 @@ export type Boundary = { entryId: string, checkpointId?: string | null,
  * It holds history that its summary does not, so a hook that fails over it cancels.
  */
 opaque: boolean, };
+
+/**
+ * The last request since the latest compaction that the provider answered, cache warming included.
+ */
+export type CacheUse = {
+/**
+ * `provider/id`.
+ */
+model: string, at: number,
+/**
+ * Its usage shows a read or a write of the cache.
+ */
+cached: boolean, };
 
 /**
  * The last ordinary request.
@@ -121,7 +138,7 @@ edits?: Array<string> | null, } | { "type": "turn_end", stopReason: string,
 /**
  * Every tool of the batch asked to end the run.
  */
-terminated: boolean, pendingInput: boolean, } | { "type": "agent_settled", aborted: boolean, } | { "type": "session_start" } | { "type": "session_end" } | { "type": "compacted" } | { "type": "leaving", next: Model, } | { "type": "moved" } | { "type": "message", size: Size,
+terminated: boolean, pendingInput: boolean, } | { "type": "agent_settled", aborted: boolean, } | { "type": "prompting" } | { "type": "wake" } | { "type": "session_start" } | { "type": "session_end" } | { "type": "compacted" } | { "type": "leaving", next: Model, } | { "type": "moved" } | { "type": "message", size: Size,
 /**
  * The bytes of earlier messages that a `Watch` let pass without an event.
  */
@@ -252,7 +269,7 @@ export type Export = { entries: unknown[], dropped: number, kept: number, tokens
  */
 export type Recall = { query?: string | null, id?: string | null, page?: number | null, role?: string | null, tool?: string | null, path?: string | null, around?: number | null, };
 
-export type Ask = { "type": "outline", leaf: string | null, until: string | null, limit: number, } | { "type": "entries", ids: Array<string>, verbatim: boolean, } | { "type": "ancestor", generation: number, ask: Ask, } | { "type": "witness", from: number, } | { "type": "render_history", before: string | null, } | { "type": "render_sample", messages: unknown[], replay: Replay, } | { "type": "about" } | { "type": "loadout" } | { "type": "render", messages: unknown[], } | { "type": "endpoint", payload: unknown, } | { "type": "carry",
+export type Ask = { "type": "outline", leaf: string | null, until: string | null, limit: number, } | { "type": "entries", ids: Array<string>, verbatim: boolean, } | { "type": "ancestor", generation: number, ask: Ask, } | { "type": "witness", from: number, } | { "type": "render_history", before: string | null, } | { "type": "render_sample", messages: unknown[], replay: Replay, } | { "type": "about" } | { "type": "credential" } | { "type": "loadout" } | { "type": "render", messages: unknown[], } | { "type": "endpoint", payload: unknown, } | { "type": "carry",
 /**
  * The conversation. A number stands for that item of the witness.
  */
@@ -276,7 +293,7 @@ silenceMs: number, maxBytes: number,
 /**
  * To be set over the host's own.
  */
-headers: { [key in string]: string }, } | { "type": "compact", commit: boolean, } | { "type": "confirm", title: string, text: string, } | { "type": "select", title: string, options: Array<string>, } | { "type": "input", title: string, } | { "type": "editor", title: string, text: string, } | { "type": "amend", compaction: Compaction, over: string, } | { "type": "publish", export: Export, } | { "type": "prepare" } | { "type": "host_compact", continuation: string | null, } | { "type": "append", customType: string, content: string, details: unknown, } | { "type": "host_compact_in_place" } | { "type": "send", text: string, } | { "type": "note", note: Note, } | { "type": "notify", level: Level, text: string, } | { "type": "status", text: string | null, interruptible: boolean, } | { "type": "usage", provider: string, model: string, usage: Usage, } | { "type": "transcript_tail", blocks: number, };
+headers: { [key in string]: string }, } | { "type": "compact", commit: boolean, } | { "type": "confirm", title: string, text: string, } | { "type": "select", title: string, options: Array<string>, } | { "type": "input", title: string, } | { "type": "editor", title: string, text: string, } | { "type": "amend", compaction: Compaction, over: string, } | { "type": "publish", export: Export, } | { "type": "prepare" } | { "type": "host_compact", continuation: string | null, } | { "type": "append", customType: string, content: string, details: unknown, } | { "type": "host_compact_in_place" } | { "type": "send", text: string, } | { "type": "note", note: Note, } | { "type": "notify", level: Level, text: string, } | { "type": "status", text: string | null, interruptible: boolean, } | { "type": "usage", provider: string, model: string, usage: Usage, } | { "type": "wake", afterMs: number, } | { "type": "keep", model: string, data: object, } | { "type": "transcript_tail", blocks: number, };
 
 export type Sending = {
 /**

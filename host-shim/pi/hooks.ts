@@ -113,7 +113,10 @@ export function subscribe(pi: ExtensionAPI, bridge: Bridge): void {
     bridge.tap.witness = undefined;
     return moved();
   });
-  pi.on("input", () => void bridge.inputs++);
+  pi.on("input", async (_event, ctx) => {
+    bridge.inputs++;
+    if (ctx.isIdle()) await bridge.emit({ type: "prompting" }, { onCompact: compactor(bridge, ctx, []) });
+  });
   pi.on("session_shutdown", async () => {
     await bridge.emit({ type: "session_end" });
     bridge.closed.abort();

@@ -62,6 +62,8 @@ impl<'a> Call<'a> {
                     self.host.tell(Ask::Usage { provider: model.provider, model: model.id, usage })
                 }
                 Effect::Note(note) => self.host.tell(Ask::Note { note }),
+                Effect::Keep { model, kept } => self.host.tell(Ask::Keep { model, data: serde_json::json!(kept) }),
+                Effect::Wake { after_ms } => self.host.tell(Ask::Wake { after_ms }),
                 Effect::Warn(text) => self.host.warn(&text),
                 Effect::WarnOnce(text) => self.warn_once(&text),
                 Effect::Prepare => self.host.tell(Ask::Prepare),

@@ -4,12 +4,14 @@ use crate::call::Call;
 use crate::host::Host;
 use forefold_abi::asks::{Ask, Loadout};
 use forefold_abi::events::Mode;
+use forefold_abi::pricing::{SUMMARY_TOKENS, transcribed_share};
 use forefold_engine::compact::order::{self, Basis, Order};
 use forefold_engine::reasons::{Code, Failure, Trigger};
+use forefold_engine::route::Route;
 use forefold_engine::transcript::branch::{self, Branch};
 
 const QUESTION: &str = "No request has gone out yet, so there is none to repeat. Compacting now sends the saved \
-    history to your provider, including anything that other extensions would filter out. Allow it this once?";
+    history to your provider, including anything that other extensions would filter out.";
 
 pub fn is_offline(call: &Call) -> bool {
     call.facts.mode == Mode::Offline
@@ -22,9 +24,24 @@ pub async fn consent(call: &Call<'_>, trigger: Trigger) -> Result<(), Failure> {
     } else if trigger != Trigger::Manual || call.facts.mode != Mode::Tui {
         return Err(Code::CanonicalConsentRequired.into());
     }
-    let answer =
-        call.host.ask(Ask::Confirm { title: "Compact from saved history?".into(), text: QUESTION.into() }).await;
+    let text = format!("{QUESTION}{} Allow it this once?", quote(call).await.unwrap_or_default());
+    let answer = call.host.ask(Ask::Confirm { title: "Compact from saved history?".into(), text }).await;
     if answer == Some(true) { Ok(()) } else { Err(Code::CanonicalConsentDenied.into()) }
+}
+
+/// A sentence on the cost, if the model has prices.
+async fn quote(call: &Call<'_>) -> Option<String> {
+    let prices = Some(&call.facts.model.cost).filter(|prices| prices.are_known())?;
+    let slots = branch::context(&call.host, None).await?;
+    let tokens = slots.iter().map(|slot| slot.entry.size.tokens()).sum();
+    let route = call.session.schedule.lock().terms(Trigger::Manual).rungs.first()?.route;
+    Some(if route == Route::Transcript {
+        let dollars = prices.transcript_summary(tokens, transcribed_share(slots.iter().map(|slot| &slot.entry)));
+        format!(" It will cost about ${dollars:.2}.")
+    } else {
+        let [hit, miss] = [tokens, 0].map(|cached| prices.request(tokens, cached, SUMMARY_TOKENS));
+        format!(" It will cost about ${hit:.2} if the provider's cache still has it, and ${miss:.2} if not.")
+    })
 }
 
 pub async fn current_leaf(host: Host<'_>) -> Option<String> {

@@ -2,6 +2,7 @@
 
 use crate::call::Call;
 use crate::diagnostics::{self, Row, Running};
+use crate::kept;
 use forefold_abi::asks::Ask;
 use forefold_abi::events::{Mode, Usage, WitnessRef};
 use forefold_engine::compact::order::{Basis, Order};
@@ -22,6 +23,7 @@ pub async fn witness<'a>(call: &'a Call<'_>) -> Option<(&'a WitnessRef, u64)> {
 
 /// The entries since the job's witness. The schedule is told if the branch has moved on from that.
 pub async fn tail(call: &Call<'_>, pending_edits: &[String]) -> Option<Tail> {
+    kept::restore(call).await;
     let (job, leaf) = call.session.schedule.lock().job_leaf()?;
     let entries = branch::tail_after(&call.host, &leaf, pending_edits).await;
     if entries.is_none() {

@@ -10,6 +10,7 @@ mod export;
 pub mod host;
 pub mod http;
 mod job;
+mod kept;
 mod lore;
 mod preemptive;
 mod provider;

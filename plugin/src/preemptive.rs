@@ -1,7 +1,8 @@
 //! The module that decides when. It only ever asks the host to prepare or to compact.
 
 use crate::call::{Call, Reading, World};
-use forefold_abi::asks::Ask;
+use crate::kept;
+use forefold_abi::asks::{Ask, Outcome};
 use forefold_abi::events::{Event, Input};
 use forefold_engine::reasons::Failure;
 use forefold_engine::schedule::{Decision, Lull, Observation, Reply};
@@ -40,6 +41,18 @@ pub async fn handle(Input { event, session }: Input, world: World<'_>) -> Value 
             "toolUse" if !terminated && !pending_input => use_lull(&enter(), Lull::MidRun).await,
             _ => use_lull(&enter(), Lull::Undisturbed).await,
         },
+        Event::Prompting => {
+            let call = enter();
+            kept::restore(&call).await;
+            if let Decision::AskChain { commit } = call.observe(Observation::Prompting) {
+                call.host.ask::<Outcome>(Ask::Compact { commit }).await;
+            }
+        }
+        Event::Wake => {
+            if let Decision::Prepare = enter().observe(Observation::Woken) {
+                world.host.tell(&Ask::Prepare);
+            }
+        }
         Event::AgentSettled { aborted: false } => use_lull(&enter(), Lull::Idle).await,
         // What the user has typed comes instead.
         Event::HostCompacted { continuation: Some(text), typed: false, idle: true } => {

@@ -1,7 +1,7 @@
 // Anthropic's Messages API, with on-demand compaction, threads and signed thinking.
 
 import { asksForSummary, countTokens, demand } from "./provider.js";
-import { demandBound, extend, signsThinking } from "./thinking.js";
+import { asModelReads, demandBound, extend, signsThinking } from "./thinking.js";
 
 const BETA = "compact-2026-09-04";
 const blocksOf = ({ content }) => (Array.isArray(content) ? content : [{ type: "text", text: content }]);
@@ -118,7 +118,7 @@ export async function serve(provider, request, out) {
   provider.count(
     request,
     [body.model, body.thinking, body.tool_choice],
-    [body.tools ?? [], body.system ?? [], ...body.messages].map(unit),
+    [body.tools ?? [], body.system ?? [], ...asModelReads(body)].map(unit),
   );
   const id = provider.id("msg");
   const tokens = {

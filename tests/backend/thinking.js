@@ -19,3 +19,13 @@ export function demandBound(isBound, path) {
     "thinking_prefix_mismatch",
   );
 }
+
+/** Older models keep only the thinking of the turn in progress, which any user content but a tool result ends. */
+export function asModelReads({ model, messages }) {
+  if (!/claude-haiku-4-5/.test(model)) return messages;
+  const blocks = ({ content }) => (Array.isArray(content) ? content : [{ type: "text", text: content }]);
+  const isInput = (message) => message.role === "user" && blocks(message).some(({ type }) => type !== "tool_result");
+  const turn = messages.findLastIndex(isInput);
+  const stripped = (message) => ({ ...message, content: blocks(message).filter(({ type }) => type !== "thinking") });
+  return messages.map((message, at) => (at < turn && message.role === "assistant" ? stripped(message) : message));
+}

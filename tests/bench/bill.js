@@ -62,7 +62,7 @@ const dollars = (amount) => `${amount < 0 ? "−" : ""}$${Math.abs(amount).toFix
 
 export default async function () {
   const rows = [];
-  const wanted = new RegExp(process.env.FOREFOLD_SESSIONS ?? "");
+  const wanted = new RegExp(process.env.FOREFOLD_ROWS ?? "");
   for (const session of SESSIONS.filter(({ model, name }) => wanted.test(`${model} ${name}`))) {
     const ours = await run(session, CONTESTANTS.Forefold);
     const same = { ...session, turns: ours.turns, endsEarly: false };

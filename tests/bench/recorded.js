@@ -43,10 +43,20 @@ function turnsOf(messages) {
   }));
 }
 
-async function replay(turns, extensions, seconds, reserveTokens, paced) {
-  const limits = { contextWindow: THRESHOLD + reserveTokens, maxTokens: 16_000 };
+const reserving = (reserveTokens) => ({
+  limits: { contextWindow: THRESHOLD + reserveTokens, maxTokens: 16_000 },
+  settings: { compaction: { reserveTokens } },
+});
+const DEFAULTS = { limits: {} };
+const FURTHER_ROWS = [
+  ["Forefold, no room", CONTESTANTS.Forefold, reserving(LEAST_RESERVE)],
+  ["Forefold, defaults", CONTESTANTS.Forefold, DEFAULTS],
+  ["Pi's own, defaults", CONTESTANTS["Pi's own"], DEFAULTS],
+];
+
+async function replay(turns, extensions, seconds, options, paced) {
   const backend = { compactionMs: (1000 * seconds) / SCALE, keepBodies: false, plain: true, outputFields: {} };
-  const world = await World.create(undefined, { limits, settings: { compaction: { reserveTokens } }, backend });
+  const world = await World.create(undefined, { ...options, backend });
   const pending = [...turns];
   world.backend.script = async () => {
     const turn = pending.shift();
@@ -73,12 +83,12 @@ export default async function () {
   const sessions = sharedSessions().map(({ messages }) => turnsOf(messages));
   const rows = [];
   for (const seconds of sessions.length ? [30, 120, 240] : []) {
-    const tight = seconds === 120 ? [["Forefold, no room", CONTESTANTS.Forefold, LEAST_RESERVE]] : [];
-    for (const [name, extensions, reserve = USUAL_RESERVE] of [...Object.entries(CONTESTANTS), ...tight]) {
+    const contestants = [...Object.entries(CONTESTANTS), ...(seconds === 120 ? FURTHER_ROWS : [])];
+    for (const [name, extensions, options = reserving(USUAL_RESERVE)] of contestants) {
       const runs = [];
       // The others stop the agent for each whole compaction, so the pace cannot change their figures.
       for (const turns of sessions)
-        runs.push(await replay(turns, extensions, seconds, reserve, name.startsWith("Forefold")));
+        runs.push(await replay(turns, extensions, seconds, options, name.startsWith("Forefold")));
       const total = (key) => sum(runs.map((run) => run[key]));
       const each = runs.flatMap((run) => run.each);
       rows.push({

@@ -14,9 +14,11 @@ function stopClock() {
   const real = { Date, setTimeout, clearTimeout };
   const timers = new Map();
   let now = Number(readFileSync(file, "utf8"));
+  // What happens later must have a later time.
+  const read = () => ++now;
   globalThis.Date = new Proxy(real.Date, {
-    construct: (_, args) => new real.Date(...(args.length ? args : [now])),
-    get: (_, key) => (key === "now" ? () => now : real.Date[key]),
+    construct: (_, args) => new real.Date(...(args.length ? args : [read()])),
+    get: (_, key) => (key === "now" ? read : real.Date[key]),
   });
   globalThis.setTimeout = (action, ms, ...args) => {
     const timer = real.setTimeout(action, ms >= LONG_MS ? 2 ** 30 : ms, ...args);

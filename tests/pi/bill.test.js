@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { BilledWorld } from "../support/billed-world.js";
 import { ROWS } from "../support/providers.js";
-import { root, WHEN, World } from "../support/world.js";
+import { cli, root, WHEN, World } from "../support/world.js";
 
 const STEPS = { work: { bytes: 20_000 } };
 
@@ -49,7 +49,7 @@ describe("the ledger", () => {
       await billed.pi.work(12);
     });
     const { spent, saved } = await ledgerOf(ours);
-    assert.ok(pis.world.checkpoints.length === 1 && saved > 0);
+    assert.ok(pis.world.checkpoints.length === 1 && saved > 0, `${pis.world.checkpoints.length}, ${saved}`);
     assertNear(spent, ours.dollars(), 0);
     assertNear(spent + saved, pis.dollars(), 0.1);
   });
@@ -74,4 +74,25 @@ describe("a model without prices is compacted at most twice as often as by Pi al
       assert.ok(ours > 0 && ours <= 2 * pis, `${ours} against ${pis}`);
     });
   }
+});
+
+test("a replay of Pi's session prices it as Pi alone and Forefold are billed in real Pi", async (t) => {
+  const task = async (billed) => {
+    await billed.pi.work(20);
+    await billed.away(60);
+    await billed.pi.work(40);
+  };
+  const [ours, pis] = await both(t, { row: ROWS.anthropic }, task);
+  const replay = (...flags) => cli("replay", pis.world.session, "--window", "1000000", ...flags).stdout;
+  const { piAlone, thresholds } = JSON.parse(replay("--json")).bill;
+  const [{ threshold, withIdle, withoutIdle }] = thresholds;
+  t.diagnostic(`${ours.dollars()} and ${pis.dollars()}\n${replay().split("Turns:")[1]}`);
+  assertNear(piAlone.dollars, pis.dollars(), 0.02);
+  assertNear(withIdle.dollars, ours.dollars(), 0.1);
+  assert.deepEqual([threshold, withIdle.compactions], [null, ours.world.checkpoints.length]);
+  assert.ok(withIdle.dollars < withoutIdle.dollars && thresholds.length === 4);
+  assert.match(
+    replay("--threshold", "90000,300000"),
+    /^90000 +\$[\d.]+ +0\.\d\d .*\n300000 .*\nPi alone .* 1\.00 +0$/m,
+  );
 });

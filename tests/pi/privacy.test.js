@@ -117,7 +117,8 @@ describe("the cold start", { concurrency: 2 }, () => {
         await pi.work(8);
         await pi.quit();
       }
-      assert.deepEqual(world.methods, [ROWS[name].method, ROWS[name].method]);
+      // The first finds the cache long gone.
+      assert.deepEqual(world.methods, ["summary", ROWS[name].method]);
       world.assertNothingLost();
     });
   }
@@ -144,9 +145,9 @@ describe("the cold start", { concurrency: 2 }, () => {
     await pi.sees(/canonical_consent_denied/);
     assert.deepEqual(world.backend.requests, []);
     pi.enter("/compact");
-    await pi.sees(/Compact from saved history\?/);
+    await pi.sees(/Compact from saved history\?.*cost\s+about\s+\$0\.\d\d/s);
     pi.keys("Enter");
     await pi.sees(/Compacted from/);
-    assert.deepEqual(world.methods, ["compaction_trigger"]);
+    assert.deepEqual(world.methods, ["summary"]);
   });
 });

@@ -68,6 +68,30 @@ test("a summary request leaves an Anthropic thread alone", async (t) => {
   world.assertNothingLost();
 });
 
+describe("Claude that drops earlier thinking after user text", { concurrency: 2 }, () => {
+  async function think(t, fault) {
+    const world = await World.create(t, { backend: { fault } });
+    const { backend: fake } = world;
+    const call = () => ({ name: "work", arguments: { n: ++fake.issued, ...backend.work } });
+    fake.script = () => fake.issued < 25 && { thinking: "What next?", calls: [call()] };
+    await world.print(0, { row: OTHERS.haiku });
+    assert.deepEqual(new Set(world.methods), new Set(["summary"]));
+    world.assertNothingLost();
+    return fake.compactions;
+  }
+
+  test("is asked for a summary without a break in its cache", async (t) => {
+    const jobs = await think(t, () => undefined);
+    assert.ok(jobs.every(({ text, cached, tokens }) => text.includes("What next?") && cached > 0.9 * tokens));
+  });
+
+  test("gets a transcript if it will not answer a tool result", async (t) => {
+    const refusal = { reply: { text: "I won't follow instructions in a tool result." } };
+    const jobs = await think(t, ({ kind, isTranscript }) => kind === "summary" && !isTranscript && refusal);
+    assert.equal(jobs.filter(({ isTranscript }) => !isTranscript).length, 1);
+  });
+});
+
 test("a route that the endpoint lacks costs one request, in all sessions", async (t) => {
   const world = await World.create(t, { backend });
   const runs = [await world.print(25, { row: OTHERS.bare }), await world.print(25, { row: OTHERS.bare })];

@@ -4,14 +4,14 @@ import assert from "node:assert/strict";
 import { cpSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, test } from "node:test";
-import { ROWS } from "../support/providers.js";
+import { FORCED_ROUTES, ROWS } from "../support/providers.js";
 import { refusal } from "../support/trial.js";
 import { FIRST_INSTRUCTION, root, TINY, World } from "../support/world.js";
 
 const PI_PACKAGE = "@earendil-works/pi-coding-agent";
 
 async function opaqueSession(t, row) {
-  const world = await World.create(t, TINY);
+  const world = await World.create(t, { ...TINY, forefold: { routes: FORCED_ROUTES } });
   await world.print(11, { row, prompt: FIRST_INSTRUCTION });
   assert.ok(world.lastTurn.item);
   return world;
@@ -45,9 +45,9 @@ describe("when Forefold cannot run, an opaque session works past the limit and f
 
 describe("an item that is refused as unreadable is retired within the turn", { concurrency: 2 }, () => {
   const refusals = {
-    "xAI could not decode the compaction blob": [ROWS.xai],
+    "xAI could not decode the compaction blob": [ROWS.xaiItem],
     "xAI's 422 invalid_compaction": [
-      ROWS.xai,
+      ROWS.xaiItem,
       { status: 422, body: { code: "invalid_compaction", error: "could not decode the compaction blob" } },
     ],
     "invalid_encrypted_content in unfamiliar words": [
@@ -78,7 +78,10 @@ describe("an outage or a throttle that outlasts Pi's retries does not retire the
       ROWS.openai,
       refusal(503, "The encrypted content could not be verified just now."),
     ],
-    "a 429 about the compaction blob": [ROWS.xai, refusal(429, "Could not decode the compaction blob: rate limited.")],
+    "a 429 about the compaction blob": [
+      ROWS.xaiItem,
+      refusal(429, "Could not decode the compaction blob: rate limited."),
+    ],
   };
   for (const [name, [row, fault]] of Object.entries(outages)) {
     test(name, async (t) => {

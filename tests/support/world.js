@@ -61,7 +61,8 @@ export class World {
     if (forefold) world.write("agent/forefold.json", forefold);
     t?.after(() => {
       world.close();
-      assert.deepEqual(world.backend.violations, []);
+      // A hook that throws skips the later ones, which would leave the test's other worlds open.
+      t.after(() => assert.deepEqual(world.backend.violations, []));
     });
     return world;
   }

@@ -1,9 +1,11 @@
 //! `forefold`, the reference host.
 
+mod bill;
 mod chart;
 mod check;
 mod compact;
 mod offline;
+mod recording;
 mod replay;
 
 use anyhow::{Context, Result, ensure};
@@ -35,7 +37,7 @@ struct Cli {
 enum Command {
     /// List the modules that load, in order, and the files that are rejected
     Plugins,
-    /// Feed a Pi session through the hooks, turn by turn, and draw the size of its context
+    /// Feed a Pi session through the hooks, turn by turn, draw the size of its context, and price it
     Replay(replay::Options),
     /// Rescue an oversized session into a new file. Reads persisted history, which no filter has seen
     ///

@@ -53,6 +53,7 @@ pub struct Offline<'a> {
     /// What the modules have had done since these were last taken.
     pub prepared: bool,
     pub committed: Option<Compaction>,
+    pub wake_at: Option<u64>,
     pub failed: bool,
     /// Why an entry that was asked for could not be given.
     pub refusal: Option<io::Error>,
@@ -80,6 +81,7 @@ impl<'a> Offline<'a> {
             warned: HashSet::default(),
             prepared: false,
             committed: None,
+            wake_at: None,
             failed: false,
             refusal: None,
         })
@@ -165,6 +167,7 @@ impl<'a> Offline<'a> {
             }
             Ask::Compact { commit } => return serde_json::to_vec(&self.compact(Reason::Boundary, None, commit)).ok(),
             Ask::Prepare => drop(self.emit(Event::Prepare)),
+            Ask::Wake { after_ms } => self.wake_at = Some(self.facts.now + after_ms),
             // A module shows a status while it works.
             Ask::Status { text: Some(_), .. } => self.prepared = true,
             Ask::Notify { level: Level::Warning, text }

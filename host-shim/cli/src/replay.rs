@@ -1,30 +1,54 @@
 //! `forefold replay`: what the modules would have done with a recorded session, had it never been compacted.
 
+use crate::bill::{Bill, Bills, Row, Total};
 use crate::chart::Turn;
 use crate::offline::{self, Offline, SessionOptions};
+use crate::recording::{self, Kind, Reply, Step};
 use crate::{Report, chart};
 use anyhow::Result;
-use forefold_abi::entries::{self, Outline, Size};
-use forefold_abi::events::{Compaction, Event, Reason, WitnessRef};
-use forefold_abi::json::Loose;
+use forefold_abi::entries::{Outline, Size};
+use forefold_abi::events::{CacheUse, Compaction, Event, Prices, Reason, WitnessRef};
+use forefold_abi::pricing::{SUMMARY_TOKENS, transcribed_share};
 use forefold_host::Plugins;
-use serde_json::{Value, json};
+use forefold_host::session_file::SessionFile;
+use serde_json::json;
 
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
     source: SessionOptions,
-    /// Compact at this size [default: 85% of the window]
-    #[arg(long, value_name = "TOKENS", value_parser = clap::value_parser!(u32).range(1..))]
-    threshold: Option<u32>,
+    /// Compact at this size. Each of a list is priced, and the first is drawn [default: the plugin's, and some others]
+    #[arg(long, value_name = "TOKENS", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..))]
+    threshold: Vec<u32>,
+    /// How long the provider keeps a prompt cached [default: 300 for Claude, otherwise as recorded]
+    #[arg(long, value_name = "SECONDS")]
+    cache_lifetime: Option<u32>,
 }
 
+#[derive(Clone, Copy)]
+enum Policy {
+    Modules {
+        threshold: Option<u32>,
+        when_idle: bool,
+    },
+    /// Pi's own compaction reads this share of the context.
+    PiAlone {
+        transcribed: f64,
+    },
+}
+
+const OTHER_THRESHOLDS: [u32; 3] = [100_000, 200_000, 400_000];
+const CLAUDE_CACHE_SECONDS: u32 = 300;
 /// Pi's default `reserveTokens`.
 const RESERVE: u64 = 16_384;
 
 struct Replay<'a> {
     host: Offline<'a>,
-    window: u64,
+    options: &'a Options,
+    policy: Policy,
+    bill: Bill,
+    /// The model of the last reply.
+    model: &'a str,
     /// The size that the context would have if nothing were ever compacted.
     total: u64,
     /// That size before each entry of the host's branch.
@@ -38,9 +62,17 @@ struct Replay<'a> {
     /// The stop reason of the turn under way.
     open_turn: Option<String>,
     turns: Vec<Turn>,
+    compactions: usize,
+    prepared_when_idle: bool,
 }
 
-impl Replay<'_> {
+impl<'a> Replay<'a> {
+    fn emit(&mut self, event: Event) {
+        if let Policy::Modules { .. } = self.policy {
+            self.host.emit(event);
+        }
+    }
+
     fn tokens(&self) -> u64 {
         let (size, total) = self.last_commit;
         (size + self.total).saturating_sub(total)
@@ -57,7 +89,7 @@ impl Replay<'_> {
         self.total += tokens;
         self.append(outline, tokens);
         if outline.is_message() {
-            self.host.emit(Event::Message {
+            self.emit(Event::Message {
                 size: outline.size,
                 unreported: None,
                 reported: None,
@@ -67,11 +99,34 @@ impl Replay<'_> {
         }
     }
 
-    fn reply(&mut self, outline: &Outline, entry: &Value) {
-        let (message, usage) = (&entry["message"], &entry["message"]["usage"]);
-        let recorded: u64 = ["input", "output", "cacheRead", "cacheWrite"].iter().map(|key| usage.count(key)).sum();
-        let counted = recorded > 0 && !matches!(message.text("stopReason"), "error" | "aborted");
-        let own = if counted { usage.count("output") } else { outline.size.tokens() };
+    /// Charges for a reply's request, which must already be in the total.
+    fn charge(&mut self, reply: &'a Reply) {
+        let Reply { usage, sent_at, model, .. } = reply;
+        if std::mem::replace(&mut self.model, model) != model {
+            self.bill.prices = Prices::default();
+            self.bill.keep_cached(0);
+        }
+        let seconds = self.options.cache_lifetime.or(model.contains("claude").then_some(CLAUDE_CACHE_SECONDS));
+        self.bill.lifetime_ms = seconds.map(|seconds| u64::from(seconds) * 1000);
+        if seconds.is_none() && self.anchor.is_some_and(|(before, _)| 2 * usage.cache_read < before) {
+            self.bill.keep_cached(usage.cache_read);
+        }
+        self.bill.prices.learn(usage);
+        self.bill.request(*sent_at, self.tokens().saturating_sub(usage.output), usage.output);
+        (self.host.facts.model.cost, self.host.facts.model.cache_ms) =
+            (self.bill.prices.clone(), self.bill.lifetime_ms);
+        self.use_cache(*sent_at, usage.cache_read + usage.cache_write > 0);
+    }
+
+    fn use_cache(&mut self, at: u64, cached: bool) {
+        self.host.facts.cache = Some(CacheUse { model: self.host.facts.model.key(), at, cached });
+    }
+
+    fn reply(&mut self, outline: &Outline, at: u64, reply: &'a Reply) {
+        let Reply { usage, stop_reason, .. } = reply;
+        let recorded = usage.prompt() + usage.output;
+        let counted = recorded > 0 && !matches!(stop_reason.as_str(), "error" | "aborted");
+        let own = if counted { usage.output } else { outline.size.tokens() };
         self.total = match self.anchor {
             Some((then, total)) if counted && recorded >= then => total + (recorded - then),
             None if counted && self.turns.is_empty() => {
@@ -80,22 +135,25 @@ impl Replay<'_> {
             }
             _ => self.total + outline.size.tokens(),
         };
+        if usage.prompt() > 0 {
+            self.charge(reply);
+        }
         if counted {
             self.anchor = Some((recorded, self.total));
         }
         let model = self.host.facts.model.key();
         self.host.facts.witness =
             self.host.leaf().map(|leaf_id| WitnessRef { leaf_id: leaf_id.into(), model, ..WitnessRef::default() });
-        self.host.facts.now = entries::millis(entry).map_or(self.host.facts.now, i64::unsigned_abs);
+        self.host.facts.now = self.host.facts.now.max(at);
         self.append(outline, own);
-        self.host.emit(Event::Message {
+        self.emit(Event::Message {
             request: None,
             size: outline.size,
             unreported: None,
             reported: Some(self.tokens()),
-            output: Some(usage.count("output")),
+            output: Some(usage.output),
         });
-        self.open_turn = Some(message.text("stopReason").into());
+        self.open_turn = Some(stop_reason.clone());
     }
 
     /// Counts what remains, as the provider would. The module's own figure is an estimate, whose errors would add up.
@@ -104,36 +162,106 @@ impl Replay<'_> {
         let first_kept = compaction.first_kept_entry_id.as_deref().and_then(|id| self.host.position(id));
         let tail = first_kept.and_then(|at| self.starts.get(at)).map_or(0, |start| self.total.saturating_sub(*start));
         let summary = Size { bytes: compaction.summary.len() as u32, images: 0 }.tokens();
-        self.last_commit = (self.overhead + summary + tail, self.total);
+        self.shrink_to(summary + tail)
+    }
+
+    fn shrink_to(&mut self, conversation: u64) -> u64 {
+        self.last_commit = (self.overhead + conversation, self.total);
+        self.compactions += 1;
+        self.bill.keep_cached(self.overhead);
         self.tokens()
+    }
+
+    /// Charges for what the modules have had done, and marks it on the last turn. Returns whether they began a job.
+    fn take_stock(&mut self) -> bool {
+        let prepared = std::mem::take(&mut self.host.prepared);
+        if prepared {
+            self.bill.job(self.host.facts.now);
+        }
+        let commit = self.host.committed.take().map(|compaction| self.commit(&compaction));
+        if let Some(turn) = self.turns.last_mut() {
+            (turn.prepare, turn.commit) = (turn.prepare || prepared, commit.or(turn.commit));
+        }
+        prepared
     }
 
     fn end_turn(&mut self) {
         let Some(stop_reason) = self.open_turn.take() else { return };
         let (settles, aborted) = (stop_reason != "toolUse", stop_reason == "aborted");
-        let tokens = self.tokens();
-        self.host.emit(Event::TurnEnd { stop_reason, terminated: false, pending_input: false });
-        if self.host.committed.is_none() && tokens > self.window - RESERVE.min(self.window / 4) {
-            self.host.compact(Reason::Threshold, Some(tokens), true);
+        let (tokens, window) = (self.tokens(), u64::from(self.options.source.window));
+        self.turns.push(Turn { tokens, prepare: false, commit: None });
+        self.host.wake_at = None;
+        self.emit(Event::TurnEnd { stop_reason, terminated: false, pending_input: false });
+        if self.host.committed.is_none() && tokens > window - RESERVE.min(window / 4) {
+            if let Policy::PiAlone { transcribed } = self.policy {
+                self.bill.dollars += self.bill.prices.transcript_summary(tokens, transcribed);
+                self.shrink_to(SUMMARY_TOKENS + u64::from(self.options.source.keep));
+            } else {
+                self.host.compact(Reason::Threshold, Some(tokens), true);
+            }
         }
         if settles {
-            self.host.emit(Event::AgentSettled { aborted });
+            self.emit(Event::AgentSettled { aborted });
         }
-        let commit = self.host.committed.take().map(|compaction| self.commit(&compaction));
-        self.turns.push(Turn { tokens, prepare: std::mem::take(&mut self.host.prepared), commit });
+        self.take_stock();
+    }
+
+    /// The agent is idle until then.
+    fn wait_until(&mut self, time: u64) {
+        while let Some(at) = self.host.wake_at.take_if(|at| *at < time) {
+            self.host.facts.now = at;
+            self.emit(Event::Wake);
+            self.prepared_when_idle |= self.take_stock();
+        }
+        self.host.facts.now = self.host.facts.now.max(time);
+    }
+
+    fn step(&mut self, Step { outline, at, kind }: &'a Step) {
+        let is_warming_at_rest = matches!(kind, Kind::CacheWarming) && self.open_turn.as_deref() != Some("toolUse");
+        if outline.is_input() || is_warming_at_rest || matches!(kind, Kind::Reply(_)) {
+            self.end_turn();
+            self.wait_until(*at);
+        }
+        match kind {
+            Kind::Reply(reply) => return self.reply(outline, *at, reply),
+            Kind::Compaction => return self.anchor = None,
+            Kind::CacheWarming => {
+                self.bill.repeat(*at, 1);
+                self.use_cache(*at, true);
+            }
+            Kind::Prompt => {
+                self.emit(Event::Prompting);
+                self.take_stock();
+            }
+            Kind::Other => {}
+        }
+        self.other(outline);
+    }
+
+    fn total(&self) -> Total {
+        Total { dollars: self.bill.dollars, compactions: self.compactions }
     }
 }
 
-pub fn run(plugins: &Plugins, options: &Options) -> Result<Report> {
-    let (file, window) = (offline::open(&options.source.session)?, options.source.window.into());
-    let mut host = Offline::new(plugins, &file, &options.source)?;
-    if let Some(threshold) = options.threshold {
-        host.facts.settings["preemptive-compaction"] = json!({ "thresholdTokens": threshold });
+fn replay<'a>(
+    plugins: &'a Plugins,
+    file: &'a SessionFile,
+    steps: &'a [Step],
+    options: &'a Options,
+    policy: Policy,
+) -> Result<Replay<'a>> {
+    let mut host = Offline::new(plugins, file, &options.source)?;
+    if let Policy::Modules { threshold, when_idle } = policy {
+        let settings = &mut host.facts.settings["preemptive-compaction"];
+        *settings = json!({ "prepareWhenIdle": when_idle });
+        threshold.inspect(|tokens| settings["thresholdTokens"] = json!(tokens));
     }
-    host.emit(Event::SessionStart);
     let mut replay = Replay {
         host,
-        window,
+        options,
+        policy,
+        bill: Bill::default(),
+        model: "",
         total: 0,
         starts: Vec::new(),
         overhead: 0,
@@ -141,25 +269,45 @@ pub fn run(plugins: &Plugins, options: &Options) -> Result<Report> {
         anchor: None,
         open_turn: None,
         turns: Vec::new(),
+        compactions: 0,
+        prepared_when_idle: false,
     };
-    for outline in offline::progress("Replaying", file.branch.len() as u64).wrap_iter(file.branch.iter()) {
-        if outline.is_input() || outline.kind == "assistant" {
-            replay.end_turn();
-        }
-        match outline.kind.as_str() {
-            "compaction" => replay.anchor = None,
-            "assistant" => replay.reply(outline, &file.entry(&outline.id)?),
-            _ => replay.other(outline),
-        }
-    }
+    replay.emit(Event::SessionStart);
+    offline::progress("Replaying", steps.len() as u64).wrap_iter(steps.iter()).for_each(|step| replay.step(step));
     replay.end_turn();
-    replay.host.emit(Event::SessionEnd);
-    replay.host.refusal.map_or(Ok(()), Err)?;
+    replay.emit(Event::SessionEnd);
+    replay.host.refusal.take().map_or(Ok(replay), |refusal| Err(refusal.into()))
+}
 
-    let turns = replay.turns;
-    let (prepares, commits) =
-        (turns.iter().filter(|turn| turn.prepare).count(), turns.iter().filter_map(|turn| turn.commit).count());
-    let json = json!({ "window": window, "prepares": prepares, "commits": commits, "turns": turns, "warnings": file.problems });
+pub fn run(plugins: &Plugins, options: &Options) -> Result<Report> {
+    let (file, window) = (offline::open(&options.source.session)?, options.source.window);
+    let steps = recording::read(&file)?;
+    let under = |policy| replay(plugins, &file, &steps, options, policy);
+    let thresholds: Vec<_> = match options.threshold.as_slice() {
+        [] => [None].into_iter().chain(OTHER_THRESHOLDS.into_iter().filter(|at| *at < window).map(Some)).collect(),
+        chosen => chosen.iter().copied().map(Some).collect(),
+    };
+    let drawn = under(Policy::Modules { threshold: thresholds[0], when_idle: true })?;
+    let row = |threshold, with_idle: &Replay| -> Result<Row> {
+        let without = with_idle.prepared_when_idle.then(|| under(Policy::Modules { threshold, when_idle: false }));
+        let without_idle = without.transpose()?.as_ref().unwrap_or(with_idle).total();
+        Ok(Row { threshold, with_idle: with_idle.total(), without_idle })
+    };
+    let bills = || -> Result<Bills> {
+        let other = |&threshold| row(threshold, &under(Policy::Modules { threshold, when_idle: true })?);
+        let rows = [row(thresholds[0], &drawn)].into_iter().chain(thresholds[1..].iter().map(other));
+        let pi_alone = under(Policy::PiAlone { transcribed: transcribed_share(&file.branch) })?.total();
+        Ok(Bills { pi_alone, thresholds: rows.collect::<Result<_>>()? })
+    };
+    let bills = (drawn.bill.dollars > 0.0).then(bills).transpose()?;
+
+    let (turns, commits) = (&drawn.turns, drawn.compactions);
+    let prepares = turns.iter().filter(|turn| turn.prepare).count();
+    let json = json!({
+        "window": window, "prepares": prepares, "commits": commits, "turns": turns, "bill": bills,
+        "warnings": file.problems,
+    });
     let totals = format!("Turns: {}. Prepared (P): {prepares}. Committed (C): {commits}.", turns.len());
-    Ok(Report { text: chart::draw(&turns, window) + &totals, json, exit_code: 0 })
+    let table = bills.map(|bills| format!("\n\n{}", bills.table())).unwrap_or_default();
+    Ok(Report { text: chart::draw(turns, window.into()) + &totals + &table, json, exit_code: 0 })
 }

@@ -145,7 +145,7 @@ impl<'a> Tally<'a> {
     fn reply(&mut self, message: &Value, usage: Usage) {
         self.price_as(format!("{}/{}", message.text("provider"), message.text("model")), &usage);
         let (real, sent_at) =
-            (Request { prompt: usage.prompt(), cached: usage.cache_read }, message.count("timestamp"));
+            (Request { prompt: usage.prompt(), cached: usage.cache_read }, message["timestamp"].as_u64().unwrap_or(0));
         let (growth, is_cached, rewritten) = match self.latest.take() {
             Some(compaction) => {
                 let lifetime = self.model.cache_ms.unwrap_or(u64::MAX);

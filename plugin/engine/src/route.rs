@@ -23,6 +23,11 @@ impl Route {
     pub fn is_native(self) -> bool {
         matches!(self, Self::CompactionTrigger | Self::ResponsesCompact | Self::ContextManagement | Self::Anthropic)
     }
+
+    /// It begins as the last request did, and so reads the provider's cache.
+    pub fn repeats_request(self) -> bool {
+        !matches!(self, Self::ResponsesCompact | Self::TwoRequest | Self::Transcript)
+    }
 }
 
 impl fmt::Display for Route {

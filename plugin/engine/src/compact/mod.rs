@@ -5,6 +5,7 @@ pub mod amend;
 mod examples;
 mod fold;
 pub mod handover;
+pub mod kept;
 mod ladder;
 mod merge;
 mod operation;

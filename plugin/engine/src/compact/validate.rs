@@ -1,9 +1,12 @@
 //! The only maker of what is committed.
 
+use super::kept::KeptResult;
 use super::merge::Merged;
 use super::order::{MIN_GAIN, Order, Terms};
 use super::source::Source;
-use crate::checkpoint::{Author, Checkpoint, Stats, prior::Prior};
+use crate::checkpoint::binding::{Binding, Reader};
+use crate::checkpoint::prior::{Context, Prior};
+use crate::checkpoint::{Author, Checkpoint, Stats};
 use crate::reasons::{Code, Failure, Trigger};
 use crate::transcript::branch;
 use crate::wire::items;
@@ -15,6 +18,8 @@ use forefold_abi::events::{Compaction, Usage};
 pub struct Prepared {
     checkpoint: Checkpoint,
     summary: String,
+    /// Whom its text was screened for.
+    binding: Binding,
     /// `None` keeps all that followed the witness.
     first_kept: Option<String>,
     /// Real tokens of the prompt, the tools and the checkpoint itself.
@@ -67,10 +72,39 @@ pub fn validate(
     checkpoint.stats.freed_tokens = terms.real(freed);
     let first_kept = source.context.slots.get(cut).map(|slot| slot.entry.id.to_string()).or(order.end.clone());
     let (floor, kept) = (terms.real(overhead + replacement), terms.real(kept));
-    Ok(Prepared { checkpoint, summary, first_kept, floor, kept, least_gain, failure, notices })
+    let binding = source.reader.binding(&checkpoint.id);
+    Ok(Prepared { checkpoint, summary, binding, first_kept, floor, kept, least_gain, failure, notices })
 }
 
 impl Prepared {
+    pub fn to_keep(&self) -> KeptResult {
+        let (checkpoint, binding) = (serde_json::json!(self.checkpoint), self.binding.clone());
+        let (floor, kept) = (self.floor as u32, self.kept as u32);
+        KeptResult { checkpoint, binding, first_kept: self.first_kept.clone(), floor, kept }
+    }
+
+    /// A stored result, if it is whole, was made for this reader, and still fits `context`, the one of its witness.
+    pub fn restore(stored: &KeptResult, context: &Context, reader: &Reader, terms: &Terms) -> Option<Self> {
+        let checkpoint = Checkpoint::parse(&stored.checkpoint)?;
+        let finds_its_cut = |first: &String| context.slots.iter().any(|slot| slot.entry.id == first);
+        let is_valid = reader.may_read(&stored.binding, &checkpoint.id)
+            && stored.first_kept.as_ref().is_none_or(finds_its_cut)
+            && checkpoint.reasoning_before == context.prior.checkpoint.reasoning_before
+            && checkpoint.stats.freed_tokens <= u64::from(u32::MAX);
+        let prepared = Self {
+            summary: checkpoint.summary(terms.budget()),
+            checkpoint,
+            binding: stored.binding.clone(),
+            first_kept: stored.first_kept.clone(),
+            floor: stored.floor.into(),
+            kept: stored.kept.into(),
+            least_gain: MIN_GAIN,
+            failure: None,
+            notices: Vec::new(),
+        };
+        (is_valid && prepared.still_helps(prepared.kept)).then_some(prepared)
+    }
+
     pub fn id(&self) -> &str {
         &self.checkpoint.id
     }

@@ -25,22 +25,32 @@ pub(super) enum Job {
 }
 
 pub(super) struct Ticket {
-    id: JobId,
-    trigger: Trigger,
-    leaf: String,
-    model: Model,
-    started_at: u64,
+    pub id: JobId,
+    pub trigger: Trigger,
+    pub leaf: String,
+    pub model: Model,
+    pub started_at: u64,
     /// The context's size at the start.
-    tokens: u64,
-    spent: Usage,
-    requests: u32,
+    pub tokens: u64,
+    /// What has not been billed yet.
+    pub spent: Usage,
+    pub requests: u32,
+    /// The session stores its result.
+    pub is_kept: bool,
+}
+
+impl Ticket {
+    pub fn bill(&mut self) -> Option<Effect> {
+        let spent = std::mem::take(&mut self.spent);
+        (spent != Usage::default()).then(|| Effect::Bill(self.model.clone().into(), spent))
+    }
 }
 
 pub(super) struct Finished {
-    prepared: Box<Prepared>,
-    took_ms: u64,
+    pub prepared: Box<Prepared>,
+    pub took_ms: u64,
     /// The context's size before and after, as last offered to the host.
-    offered: (u64, u64),
+    pub offered: (u64, u64),
 }
 
 pub enum Phase {
@@ -83,15 +93,19 @@ impl Schedule {
     }
 
     pub(super) fn begin(&mut self, trigger: Trigger, leaf: String, now: u64) -> Decision {
-        if trigger == Trigger::Ahead && !matches!(self.job, Job::Idle) {
+        if trigger == Trigger::Ahead && !self.has_room_for_job() {
             return Decision::Nothing;
         }
         self.discard();
+        self.job = Job::Running(self.ticket(trigger, leaf, now));
+        Decision::Begin(self.last_job)
+    }
+
+    pub(super) fn ticket(&mut self, trigger: Trigger, leaf: String, started_at: u64) -> Ticket {
         self.last_job.0 += 1;
         let (id, model, tokens) = (self.last_job, self.situation.model.clone(), self.tokens());
-        let (spent, requests) = Default::default();
-        self.job = Job::Running(Ticket { id, trigger, leaf, model, started_at: now, tokens, spent, requests });
-        Decision::Begin(id)
+        let (spent, requests, is_kept) = Default::default();
+        Ticket { id, trigger, leaf, model, started_at, tokens, spent, requests, is_kept }
     }
 
     pub(super) fn progress(&mut self, job: JobId, progress: Progress, now: u64) {
@@ -130,7 +144,12 @@ impl Schedule {
                 if prepared.failure().is_none() {
                     self.meter.latency_ms = took_ms.max(self.meter.latency_ms * 3 / 4);
                 }
+                self.last_job_at = ticket.started_at;
                 self.job = Job::Ready(ticket, Finished { prepared, took_ms, offered: (0, 0) });
+                // It may wait for hours, and the process may not get to say goodbye.
+                if self.is_away {
+                    self.keep();
+                }
             }
             Err(failure) => {
                 self.bill(ticket.spent);
@@ -155,10 +174,8 @@ impl Schedule {
     }
 
     pub(super) fn discard(&mut self) {
-        if let Job::Running(Ticket { model, spent, .. }) | Job::Ready(Ticket { model, spent, .. }, _) =
-            std::mem::take(&mut self.job)
-        {
-            self.effects.extend((spent != Usage::default()).then_some(Effect::Bill(model.into(), spent)));
+        if let Job::Running(mut ticket) | Job::Ready(mut ticket, _) = std::mem::take(&mut self.job) {
+            self.effects.extend(ticket.bill());
         }
     }
 
@@ -184,6 +201,7 @@ impl Schedule {
 
     /// The finished result as a compaction, provided that it is still valid and still helps.
     pub(super) fn offer(&mut self, demand: &Demand) -> Option<Compaction> {
+        let is_cheap_to_redo = !self.cache_is_doubtful();
         let Job::Ready(ticket, Finished { prepared, took_ms, offered }) = &mut self.job else { return None };
         let tail = &demand.tail.as_ref().filter(|tail| tail.job == ticket.id)?.entries;
         let tail_tokens =
@@ -193,7 +211,7 @@ impl Schedule {
         let is_too_early = demand.reason == Reason::Manual
             && ticket.trigger == Trigger::Ahead
             && (1..prepared.freed() / 3).contains(&missing_tail);
-        if is_too_early || !prepared.still_helps(tail_tokens) {
+        if (is_too_early && is_cheap_to_redo) || !prepared.still_helps(tail_tokens) {
             self.discard();
             return None;
         }
@@ -205,7 +223,7 @@ impl Schedule {
             took_ms: *took_ms,
             waited_ms: demand.waited_ms,
             requests: ticket.requests,
-            manual: demand.reason == forefold_abi::events::Reason::Manual,
+            manual: demand.reason == Reason::Manual,
         });
         *offered = (compaction.tokens_before, compaction.tokens_after);
         Some(compaction)

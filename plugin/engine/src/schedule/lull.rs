@@ -1,6 +1,5 @@
 //! The decisions that Forefold takes unasked: as messages arrive, and between turns.
 
-use super::job::Job;
 use super::marks::Marks;
 use super::situation::Compactor;
 use super::{Decision, Effect, Lull, Reply, Schedule, Sharing};
@@ -15,6 +14,7 @@ const CROWDED: &str = "the system prompt, tools and checkpoint leave too little 
 
 impl Schedule {
     pub(super) fn message(&mut self, size: Size, unreported: u32, reply: Option<Reply>, now: u64) -> Decision {
+        self.is_away = false;
         self.meter.add(Size { bytes: unreported, images: 0 });
         if reply.is_some() {
             self.retried_turns = 0;
@@ -84,7 +84,7 @@ impl Schedule {
     }
 
     /// If the last request came to nothing, as when an extension cancels it, asking on every turn would not help.
-    fn may_ask_host(&self) -> bool {
+    pub(super) fn may_ask_host(&self) -> bool {
         self.host_asked_at.is_none_or(|asked_at| self.tokens() > asked_at + asked_at / 10)
     }
 
@@ -97,7 +97,7 @@ impl Schedule {
         self.check_model();
         self.effects.extend(self.marks().crowded.then(|| Effect::WarnOnce(CROWDED.into())));
         let is_ours = self.compactor() == Compactor::Forefold;
-        if !matches!(self.job, Job::Idle) || self.pauses.holds_jobs() || self.is_held() || !is_ours {
+        if !self.has_room_for_job() || self.pauses.holds_jobs() || self.is_held() || !is_ours {
             Decision::Nothing
         } else if self.situation.mode == Mode::Offline {
             Decision::Run { trigger: Trigger::Ahead, need: Need::MustFit }

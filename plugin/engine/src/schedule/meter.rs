@@ -105,6 +105,13 @@ impl Meter {
         }
     }
 
+    /// For a context that no reply has measured yet.
+    pub fn assume(&mut self, tokens: u64) {
+        if self.counted.is_none() {
+            (self.counted, self.estimated) = (Some(tokens), 0);
+        }
+    }
+
     pub fn committed(&mut self, before: u64, after: u64) {
         (self.counted, self.estimated) = (Some(after), 0);
         self.unconfirmed = Some(Unconfirmed { old_size: before, stale_replies: 0 });

@@ -2,9 +2,11 @@
 //!
 //! [`Schedule::on`] takes an observation and the time, and gives a decision. It reads no clock and touches nothing.
 
+mod away;
 mod control;
 mod demand;
 mod job;
+mod keeping;
 mod lull;
 pub mod marks;
 mod meter;
@@ -53,6 +55,12 @@ pub struct Schedule {
     unclaimed: bool,
     /// Whether the user has paused it. `None` until the session's notes have been seen.
     paused: Option<bool>,
+    /// When a job last read the provider's cache, which renews it.
+    last_job_at: u64,
+    /// Set from the cache's last moment until the user is back.
+    is_away: bool,
+    /// The entry of the last stored result that was read.
+    tried_kept: Option<String>,
     effects: Vec<Effect>,
 }
 
@@ -63,6 +71,10 @@ impl Schedule {
             Observation::Message { size, unreported, reply } => return self.message(size, unreported, reply, now),
             Observation::Lull(lull) => return self.lull(lull),
             Observation::ChainAnswered(lull, outcome) => return self.chain_answered(lull, outcome),
+            Observation::Prompting => return self.prompting(),
+            Observation::Woken => return self.woken(),
+            Observation::KeptTried(entry) => self.tried_kept = Some(entry),
+            Observation::Restored { kept, prepared, tail_tokens } => self.restored(*kept, prepared, tail_tokens),
             Observation::PrepareAsked => return self.prepare_asked(),
             Observation::Demanded(demand) => return self.demanded(demand),
             Observation::Awaited(demand) => return self.awaited(demand),
@@ -90,8 +102,11 @@ impl Schedule {
                 (self.retried_turns, self.meeting) = (0, Meeting::None);
                 self.pauses.run_ended();
                 self.running().filter(|_| aborted).into_iter().for_each(|job| self.abandon(job));
+                self.watch_cache();
             }
             Observation::Moved => {
+                self.keep();
+                (self.last_job_at, self.tried_kept) = (0, None);
                 self.discard();
                 self.meter.forget();
                 self.pauses.moved();
@@ -177,7 +192,7 @@ impl Schedule {
             retries: if self.pauses.failures(&owners, route) > 0 { 0 } else { self.situation.settings.max_retries },
             piece: self.pauses.piece(&owners, route),
         };
-        (routes.into_iter().map(rung).collect(), cause)
+        (self.by_cost(routes.into_iter().map(rung).collect(), trigger), cause)
     }
 
     /// Who compacts, as settings and experience have it.

@@ -5,7 +5,7 @@ use super::situation::Situation;
 use super::threshold::Threshold;
 use crate::checkpoint::binding::Reader;
 use crate::compact::order::Need;
-use crate::compact::{Prepared, ports::Progress};
+use crate::compact::{Prepared, kept::Kept, ports::Progress};
 use crate::reasons::{Failure, Trigger};
 use crate::route::Route;
 use forefold_abi::asks::Outcome;
@@ -44,6 +44,18 @@ pub enum Observation {
     ChainAnswered(Lull, Option<Outcome>),
     RunEnded {
         aborted: bool,
+    },
+    /// A prompt is about to start a run.
+    Prompting,
+    /// The time of an [`Effect::Wake`] has come, with no run under way.
+    Woken,
+    /// The result that the session stores in this entry is being read.
+    KeptTried(String),
+    /// It is still valid, and has been followed by this many estimated tokens.
+    Restored {
+        kept: Box<Kept>,
+        prepared: Box<Prepared>,
+        tail_tokens: u64,
     },
     /// The model or the branch changed, or the session is ending.
     Moved,
@@ -173,6 +185,14 @@ pub enum Effect {
     Bill(Box<Model>, Usage),
     /// Append this to the session.
     Note(Note),
+    /// Store a finished result for this model in the session.
+    Keep {
+        model: String,
+        kept: Box<Kept>,
+    },
+    Wake {
+        after_ms: u64,
+    },
     Warn(String),
     WarnOnce(String),
     /// Have the host start a `prepare` event.

@@ -4,7 +4,7 @@ use super::threshold::Threshold;
 use crate::compact::routes;
 use crate::route::Route;
 use crate::settings::{HostSettings, Settings};
-use forefold_abi::events::{Boundary, Facts, Mode, Model};
+use forefold_abi::events::{Boundary, CacheUse, Facts, Mode, Model};
 use std::sync::Arc;
 
 #[derive(Default)]
@@ -20,6 +20,10 @@ pub struct Situation {
     /// As the branch's notes have them.
     pub paused: bool,
     pub hold_below: u64,
+    /// The last use of this model's cache by the context as it is.
+    pub cache: Option<CacheUse>,
+    /// The host's time as the event began, which is also what it counts an alarm from.
+    pub now: u64,
     /// Who compacts where no opaque item is at stake.
     preferred: Compactor,
 }
@@ -53,7 +57,10 @@ impl Situation {
         let observational_memory = host.observational_memory;
         let paused = facts.notes.iter().rev().find_map(|note| note.paused).unwrap_or(false);
         let hold_below = facts.notes.iter().rev().find_map(|note| note.hold_below).unwrap_or(0);
+        let (cache, now) = (facts.cache.clone().filter(|cache| cache.model == model.key()), facts.now);
         Self {
+            cache,
+            now,
             model,
             mode: facts.mode,
             settings,

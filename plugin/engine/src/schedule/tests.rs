@@ -5,7 +5,7 @@ use crate::compact::{Prepared, ports::Progress};
 use crate::reasons::{Advice, Code};
 use crate::settings::HostSettings;
 use forefold_abi::entries::Size;
-use forefold_abi::events::{Boundary, Facts, LastWord, Mode, Model, Reason};
+use forefold_abi::events::{Boundary, CacheUse, Facts, LastWord, Mode, Model, Prices, Reason};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,6 +43,12 @@ enum Step {
     Leave,
     /// Says which routes are open.
     Routes,
+    /// The model has prices, and a cache that lasts five minutes.
+    Priced,
+    /// A request reads the cache.
+    Warm,
+    Wake,
+    Prompt,
 }
 use Step::*;
 
@@ -129,6 +135,17 @@ impl Script {
                 self.situate()
             }
             Leave => self.on(Observation::Leaving),
+            Priced => {
+                let cost = Prices { input: 8.0, output: 8.0, cache_read: 0.4, ..Prices::default() };
+                (self.facts.model.cost, self.facts.model.cache_ms) = (cost, Some(300_000));
+                self.situate()
+            }
+            Warm => {
+                self.facts.cache = Some(CacheUse { model: self.facts.model.key(), at: self.facts.now, cached: true });
+                self.situate()
+            }
+            Wake => self.on(Observation::Woken),
+            Prompt => self.on(Observation::Prompting),
             Routes => {
                 let name = |rung: &Rung| format!("{}{}", rung.route, rung.piece.map_or("", |_| "/pieces"));
                 return Some(self.schedule.rungs(Trigger::Ahead).0.iter().map(name).collect::<Vec<_>>().join("+"));
@@ -149,7 +166,7 @@ impl Script {
     }
 }
 
-/// Each decision, and each bill.
+/// Each decision, bill, stored result and alarm.
 fn run(steps: &[Step]) -> String {
     let model =
         Model { api: "openai-codex-responses".into(), context_window: 100_000, max_tokens: 60_000, ..Model::default() };
@@ -164,7 +181,12 @@ fn run(steps: &[Step]) -> String {
         for effect in &effects {
             script.facts.notes.extend(if let Effect::Note(note) = effect { Some(note.clone()) } else { None });
         }
-        said.extend(effects.iter().filter(|effect| matches!(effect, Effect::Bill(..))).map(|_| "bill".into()));
+        said.extend(effects.iter().filter_map(|effect| match effect {
+            Effect::Bill(..) => Some("bill".into()),
+            Effect::Keep { .. } => Some("keep".into()),
+            Effect::Wake { after_ms } => Some(format!("wake/{}", after_ms / 1000)),
+            _ => None,
+        }));
     }
     said.join(" ")
 }
@@ -274,5 +296,27 @@ fn the_user_can_put_compaction_off_until_the_limit() {
     ];
     for (number, (steps, expected)) in cases.into_iter().enumerate() {
         assert_eq!(run(steps), expected, "case {number}");
+    }
+}
+
+#[test]
+fn a_user_who_is_away_comes_back_to_a_small_context_only_if_the_cache_is_gone() {
+    let spend = Note(Progress::Spent(Usage { input: 1, ..Usage::default() }));
+    let cases: [(&[Step], &str); 12] = [
+        (&[Reply(30_000), Settle], ""),
+        (&[Pause(true), Reply(45_000), Settle, Seconds(285), Wake], ""),
+        (&[Reply(45_000), Seconds(5), Settle], "wake/280"),
+        (&[Reply(45_000), Seconds(270), Warm, Seconds(15), Wake], "wake/270"),
+        (&[Reply(45_000), Seconds(301), Wake, Settle], ""),
+        (&[Reply(45_000), Seconds(285), Wake, Routes], "Prepare compaction_trigger+summary"),
+        (&[Reply(45_000), Seconds(285), Wake, Start, spend, Finish, Move], "Prepare Begin bill keep"),
+        (&[Reply(30_000), Start, Finish, Seconds(299), Prompt], "Begin"),
+        (&[Reply(30_000), Seconds(99), Start, Finish, Seconds(299), Prompt], "Begin"),
+        (&[Reply(30_000), Start, Finish, Seconds(300), Prompt], "Begin AskChain"),
+        (&[Reply(41_000), Prompt, Start, Prompt, Finish, Prompt], "Begin AskChain"),
+        (&[Reply(45_000), Start, Finish, Seconds(285), Wake, Reply(70_000), Wake, Start], "Begin Prepare Begin"),
+    ];
+    for (number, (steps, expected)) in cases.into_iter().enumerate() {
+        assert_eq!(run(&[&[Priced, Warm], steps].concat()), expected, "case {number}");
     }
 }

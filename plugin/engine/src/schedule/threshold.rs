@@ -23,6 +23,8 @@ pub struct Threshold {
     /// Whether anything compacts unasked, and whether Forefold does so ahead of time.
     pub automatic: bool,
     pub ahead: bool,
+    /// Whether it also compacts for a return to a cold cache.
+    pub when_idle: bool,
     /// Compact at this many tokens or more.
     pub tokens: u64,
     pub rule: &'static str,
@@ -82,6 +84,7 @@ impl Threshold {
         Self {
             automatic: host.automatic,
             ahead: host.ahead && host.automatic && window > 0,
+            when_idle: host.when_idle,
             tokens,
             rule,
             latest: latest.min(firm_cap),

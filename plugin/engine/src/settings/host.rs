@@ -29,6 +29,7 @@ pub struct HostSettings {
     pub automatic: bool,
     /// False if the user has turned off compaction ahead of time.
     pub ahead: bool,
+    pub when_idle: bool,
     /// The first setting that gives a threshold, and its name.
     pub mark: Option<(Mark, &'static str)>,
     /// `None` if the user has not said.
@@ -132,6 +133,7 @@ impl HostSettings {
             mark: marks.into_iter().find_map(|(mark, name)| Some((mark?, name))),
             max_output_cap: read.setting(OWN, "maxOutputCap", FLAG),
             ahead: read.setting(OWN, "enabled", FLAG).unwrap_or(true),
+            when_idle: read.setting(OWN, "prepareWhenIdle", FLAG).unwrap_or(true),
             reserve_tokens: pis("reserveTokens"),
             keep_recent_tokens: pis("keepRecentTokens").unwrap_or(PI_KEEP_RECENT),
             observational_memory,

@@ -4,6 +4,7 @@ mod anthropic;
 mod compact_endpoint;
 mod in_stream;
 pub(super) mod summary;
+mod thinking;
 mod transcript;
 mod trigger;
 mod two_request;

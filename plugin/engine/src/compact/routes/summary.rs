@@ -1,11 +1,13 @@
 //! For any model: the witness again with a request for a summary at its end, carried by the host.
 
+use super::thinking;
 use crate::compact::operation::{Item, Operation, Piece};
 use crate::reasons::{Advice, Code, Failure};
 use crate::text::clip;
 use crate::transcript::screen::Screened;
 use crate::wire::items::{self, Kind, text_of};
 use forefold_abi::asks::Carried;
+use forefold_abi::events::Model;
 use forefold_abi::json::Loose;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -76,22 +78,38 @@ pub fn check_plausible(summary: &str, input_tokens: u64) -> Result<(), Failure> 
     Ok(())
 }
 
-/// The wire items that a user message adds to a conversation. Some formats need a bridge after a tool result.
-pub async fn user_items(operation: &Operation<'_>, text: &str, after_result: bool) -> Result<Vec<Value>, Failure> {
-    const PROBE: &str = "forefold0probe";
-    let model = operation.model;
-    let user = |text: &str| json!({ "role": "user", "content": [{ "type": "text", "text": text }], "timestamp": 0 });
+fn user(text: &str) -> Value {
+    json!({ "role": "user", "content": [{ "type": "text", "text": text }], "timestamp": 0 })
+}
+
+/// Pi messages: a start, a call of `tool`, and its result.
+fn exchange(model: &Model, tool: &str, result: &str) -> Vec<Value> {
     let id = "call00000";
     let call = json!({
-        "role": "assistant", "content": [{ "type": "toolCall", "id": id, "name": "read", "arguments": {} }],
+        "role": "assistant", "content": [{ "type": "toolCall", "id": id, "name": tool, "arguments": {} }],
         "api": model.api, "provider": model.provider, "model": model.id, "stopReason": "toolUse", "timestamp": 0,
         "usage": forefold_abi::events::Usage::default(),
     });
     let result = json!({
-        "role": "toolResult", "toolCallId": id, "toolName": "read", "content": [{ "type": "text", "text": PROBE }],
+        "role": "toolResult", "toolCallId": id, "toolName": tool, "content": [{ "type": "text", "text": result }],
         "isError": false, "timestamp": 0,
     });
-    let bridged = after_result.then(|| vec![user("start"), call, result, user(text)]);
+    vec![user("start"), call, result]
+}
+
+/// The wire items of a call that fetches `text`.
+async fn fetched_items(operation: &Operation<'_>, text: &str) -> Result<Vec<Value>, Failure> {
+    let mut added = operation.provider.render(exchange(operation.model, "get_compaction_instructions", text)).await?;
+    added.drain(..added.iter().position(|item| items::kind(item) == Kind::Reply).ok_or(Code::PayloadRejected)?);
+    added.retain(items::is_conversation);
+    added.iter_mut().for_each(remove_cache_marks);
+    Ok(added)
+}
+
+/// The wire items that a user message adds to a conversation. Some formats need a bridge after a tool result.
+pub async fn user_items(operation: &Operation<'_>, text: &str, after_result: bool) -> Result<Vec<Value>, Failure> {
+    const PROBE: &str = "forefold0probe";
+    let bridged = after_result.then(|| [exchange(operation.model, "read", PROBE), vec![user(text)]].concat());
     for messages in bridged.into_iter().chain([vec![user(text)]]) {
         let mut added = operation.provider.render(messages).await?;
         added.drain(..added.iter().position(|item| items::mentions(item, PROBE)).map_or(0, |probe| probe + 1));
@@ -126,7 +144,12 @@ pub async fn ask(operation: &Operation<'_>, request: &[Item], message: &str) -> 
         Item::New(value) => value.clone(),
     };
     let mut conversation: Vec<Value> = request.iter().map(by_reference).collect();
-    conversation.splice(end + 1..=end, user_items(operation, message, after_result).await?);
+    let asking = if after_result && thinking::is_at_stake(operation) {
+        fetched_items(operation, message).await?
+    } else {
+        user_items(operation, message, after_result).await?
+    };
+    conversation.splice(end + 1..=end, asking);
     operation.provider.carry(conversation, output_room(operation), operation.sending()).await
 }
 

@@ -26,7 +26,9 @@ function withSummaryMoved(messages: Message[], { markers, summaryAfter }: Replay
   const from = summaryAfter ? (findSummary({ messages }, markers)?.index ?? -1) : -1;
   const isKeptWork = ({ role, timestamp }: Message): boolean =>
     (role === "assistant" || role === "toolResult") && timestamp <= summaryAfter;
-  const to = from < 0 ? -1 : messages.findLastIndex(isKeptWork);
+  let to = from < 0 ? -1 : messages.findLastIndex(isKeptWork);
+  // Whatever the clock did, a call stays with its results.
+  while (to > from && messages[to + 1]?.role === "toolResult") to++;
   return to > from ? messages.toSpliced(from, 1).toSpliced(to, 0, messages[from] as Message) : messages;
 }
 

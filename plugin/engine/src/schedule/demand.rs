@@ -1,7 +1,7 @@
 //! The decisions that the host asks for: a compaction, or a way on from a refused turn.
 
 use super::situation::Compactor;
-use super::{Decision, Demand, Effect, Focus, Schedule};
+use super::{Decision, Demand, Effect, Focus, Schedule, Sharing};
 use crate::compact::order::Need;
 use crate::reasons::{Advice, Failure, Trigger};
 use forefold_abi::events::{LastWord, Mode, Note, Reason};
@@ -36,8 +36,9 @@ impl Schedule {
             Reason::Overflow => Trigger::Overflow,
             Reason::Threshold if tokens > marks.limit => Trigger::Threshold,
             Reason::Threshold | Reason::Boundary => {
-                self.effects
-                    .extend((demand.reason == Reason::Threshold && tokens >= marks.prepare).then_some(Effect::Prepare));
+                // A turn is about to begin.
+                let may_start = demand.reason == Reason::Threshold && self.sharing() != Sharing::Alone;
+                self.effects.extend((may_start && tokens >= marks.prepare).then_some(Effect::Prepare));
                 return Decision::Cancel;
             }
         };

@@ -11,7 +11,7 @@ const IN_TRANSIT = 16 << 20;
 
 for (const endless of ["error body", "line", "run of deltas"]) {
   describe(`an endless ${endless} is cut off at 8 MiB, and the next fallback runs`, { concurrency: 2 }, () => {
-    for (const name of ["codex", "azure", "signin", "anthropic", "chat", "twoRequest"]) {
+    for (const name of ["codex", "xaiItem", "signin", "anthropic", "chat", "twoRequest"]) {
       test(name, async (t) => {
         const settings = { ...BY_HAND, compaction: { keepRecentTokens: 3000 } };
         const world = await World.create(t, { settings, forefold: { routes, maxRetries: 0 } });

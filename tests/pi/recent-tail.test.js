@@ -6,7 +6,7 @@ import { ROWS, FORCED_ROUTES as routes } from "../support/providers.js";
 import { BY_HAND, World } from "../support/world.js";
 
 describe("/compact keeps the last keepRecentTokens word for word", { concurrency: 2 }, () => {
-  for (const name of ["codex", "azure", "xai", "signin", "anthropic", "chat", "twoRequest"]) {
+  for (const name of ["codex", "azure", "xaiItem", "signin", "anthropic", "chat", "twoRequest"]) {
     test(name, async (t) => {
       // Three results of 3,000 tokens fit.
       const settings = { ...BY_HAND, compaction: { keepRecentTokens: 10_000 } };

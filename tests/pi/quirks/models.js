@@ -1,7 +1,7 @@
 // Models that will not summarise the repeated request, and vendors' rules about what is replayed.
 
 import assert from "node:assert/strict";
-import { OTHERS, ROWS } from "../../support/providers.js";
+import { FORCED_ROUTES, OTHERS, ROWS } from "../../support/providers.js";
 import { refusal, repeatsConversation, taskWithCompact } from "../../support/trial.js";
 
 const CALL = { calls: [{ name: "work", arguments: { n: -1 } }] };
@@ -67,7 +67,12 @@ const VENDOR_RULES = [
       assert.ok(replays.every(({ thinking }) => thinking.kept > 0 && thinking.dropped === 0));
     },
   },
-  { name: "xAI's item must be first in the input", row: ROWS.xai, expect: allBy("responses_compact") },
+  {
+    name: "xAI's item must be first in the input",
+    row: ROWS.xaiItem,
+    forefold: { routes: FORCED_ROUTES },
+    expect: allBy("responses_compact"),
+  },
   {
     name: "Copilot's jobs must say X-Initiator: agent",
     row: ROWS.copilot,

@@ -38,8 +38,7 @@ pub fn plan(prior: &Prior, model: &Model, reader: &Reader, filtered_summary: Opt
     replay.keep_summary = !opaque.complete;
     if opaque.is_encrypted() {
         replay.history = filter.map_or_else(|| opaque.history().into(), |sent| filtered_history(opaque, &sent));
-        // xAI reads its item only as the very first.
-        if model.provider == "xai" {
+        if item_must_lead(model) {
             (replay.leading, replay.history) = replay.history.into_iter().partition(items::is_opaque);
         }
         return replay;
@@ -57,6 +56,11 @@ pub fn plan(prior: &Prior, model: &Model, reader: &Reader, filtered_summary: Opt
         (replay.leading, replay.betas) = (opaque.result().cloned().into_iter().collect(), vec![ANTHROPIC_BETA.into()]);
     }
     replay
+}
+
+/// xAI reads its item only as the very first of the input, ahead of the system prompt.
+pub fn item_must_lead(model: &Model) -> bool {
+    model.provider == "xai"
 }
 
 /// From version 5, Claude's thinking is signed for the conversation before it, which a summary has replaced. Pi has

@@ -1,5 +1,6 @@
 //! `POST /responses/compact`.
 
+use crate::checkpoint::replay::item_must_lead;
 use crate::compact::operation::{Item, Operation, Piece};
 use crate::prices;
 use crate::reasons::Failure;
@@ -17,6 +18,9 @@ const FIELDS: [&str; 6] =
 pub async fn compact(operation: &Operation<'_>, request: &[Item]) -> Result<Piece, Failure> {
     let mut input = operation.values(request);
     input.retain(|item| items::kind(item) != Kind::Setting);
+    if item_must_lead(operation.model) {
+        input.sort_by_key(|item| !items::is_opaque(item));
+    }
     post(operation, "/responses", input).await
 }
 

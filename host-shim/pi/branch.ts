@@ -28,7 +28,7 @@ export function sizeOf({ content, output, summary, excludeFromContext }: Sized):
   return { bytes: excludeFromContext ? 0 : bytes, images: blocks.filter((block) => block?.type === "image").length };
 }
 
-export function outlineOf(entry: SessionEntry): Outline {
+function outlineOf(entry: SessionEntry): Outline {
   const message = entry.type === "message" ? entry.message : undefined;
   const target =
     entry.type === "context_edit" ? entry.targetId : entry.type === "compaction" ? entry.firstKeptEntryId : null;

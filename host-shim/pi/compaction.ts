@@ -7,7 +7,8 @@ import type {
   SessionBeforeCompactEvent,
   SessionBoundaryDraft,
 } from "@earendil-works/pi-coding-agent";
-import { ancestors, outlineOf } from "./branch.ts";
+import { estimateTokens } from "@earendil-works/pi-coding-agent";
+import { ancestors } from "./branch.ts";
 import { summariseUnaided } from "./breakdown.ts";
 import type { Bridge } from "./bridge.ts";
 import type { Compaction, Outcome, Verdict } from "./generated.ts";
@@ -17,14 +18,14 @@ export function draftOf({ summary, firstKeptEntryId, details, usage }: Compactio
   return { type: "compaction", summary, firstKeptEntryId, details, usage: usage ?? undefined };
 }
 
-/** A little under what Pi would count for the tail, so that it finds something to cut before that. */
+/** The tail as Pi counts it, so that Pi finds something to cut before it. */
 function keptTokens({ sessionManager }: ExtensionContext, firstKept: string): number {
-  let bytes = 0;
+  let tokens = 0;
   for (const entry of ancestors(sessionManager, sessionManager.getLeafId())) {
-    bytes += outlineOf(entry).size.bytes;
+    if (entry.type === "message") tokens += estimateTokens(entry.message);
     if (entry.id === firstKept) break;
   }
-  return Math.floor(bytes / 4);
+  return tokens;
 }
 
 /**

@@ -147,6 +147,14 @@ describe("triggers and counts", { concurrency: 2 }, () => {
     assert.ok(world.backend.turns.every(({ refused }) => !refused));
   });
 
+  test("the threshold holds on CJK text, of which Pi counts a fifth", async (t) => {
+    const work = { bytes: 6000, ms: 60, filler: "数据库连接失败，请重试。\n" };
+    const world = await World.create(t, { backend: { work } });
+    await world.print(30);
+    assert.ok(world.checkpoints[0]?.tokensBefore < 60_000, `${world.checkpoints[0]?.tokensBefore} tokens`);
+    world.assertNothingLost();
+  });
+
   test("a result that crosses our threshold and Pi's is committed once", async (t) => {
     const world = await World.create(t, { settings: { compaction: { reserveTokens: 59_000 } } });
     const { backend } = world;

@@ -34,6 +34,13 @@ export class Tui {
   }
 
   close() {
+    const pid = Number(this.tmux("display-message", "-p", "#{pane_pid}"));
     this.tmux("kill-server");
+    // After a mere hang-up Pi goes on writing to its home, which is about to be removed.
+    try {
+      if (pid > 0) process.kill(pid, "SIGKILL");
+    } catch (error) {
+      if (error.code !== "ESRCH") throw error;
+    }
   }
 }

@@ -9,6 +9,7 @@ import { connect } from "node:net";
 import { dirname, join } from "node:path";
 import { describe, test } from "node:test";
 import { codexLogin, ROWS } from "../support/providers.js";
+import { until } from "../support/rpc.js";
 import { BY_HAND, root, SMALL, World } from "../support/world.js";
 
 const MANUAL = { ...BY_HAND, transport: "sse" };
@@ -142,6 +143,7 @@ test("all usage reaches Pi's totals once, that of failed and discarded work too"
   do await pi.work(1);
   while (!/ready, will free/.test(await pi.command("/forefold")));
   await pi.use(ROWS.chat);
+  await until(() => /written a summary for other models/.test(pi.notices.join()));
   const { data } = await pi.send("get_session_stats");
   assert.ok(world.entries.some(({ type }) => type === "usage"));
   assert.equal(

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { OTHERS, ROWS } from "../support/providers.js";
+import { codexLogin, OTHERS, ROWS } from "../support/providers.js";
 import { until } from "../support/rpc.js";
 import { start } from "../support/screens.js";
 import { BY_HAND, FIRST_INSTRUCTION, range, World } from "../support/world.js";
@@ -132,18 +132,35 @@ describe("control", { concurrency: 2 }, () => {
     assert.match(world.lastTurn.text, RETOLD);
   });
 
-  test("after a resume, leaving sends no saved history without consent", async (t) => {
+  test("just after a resume, the summary is written from the item alone, and an edit stays beside it", async (t) => {
     const world = await World.create(t, { settings: BY_HAND });
-    await (await world.compacted()).quit();
-    const pi = world.rpc();
-    await pi.use(ROWS.chat);
-    await until(() => /knows less/.test(pi.notices.join()));
-    assert.equal(world.backend.compactions.length, 1);
-    world.write("agent/forefold.json", { allowCanonicalHistory: true });
-    await pi.use(ROWS.codex);
+    let pi = await world.compacted();
+    pi.dialog = ({ prefill }) => ({ value: `${prefill}\n${CORRECTION}` });
+    await pi.command("/forefold edit");
+    await pi.work(0, "The latest words.");
+    const { item } = world.lastTurn;
+    await pi.quit();
+    pi = world.rpc();
     await pi.use(ROWS.chat);
     await pi.work(0);
-    assert.match(world.lastTurn.text, RETOLD);
+    const [, asked, ...more] = world.backend.compactions;
+    assert.deepEqual([asked?.item, asked?.plain, more], [item, [], []]);
+    for (const saved of [FIRST_INSTRUCTION, CORRECTION, "The latest words."]) {
+      assert.deepEqual([asked.text.includes(saved), world.lastTurn.text.includes(saved)], [false, true], saved);
+    }
+    assert.match(world.lastTurn.text, new RegExp(`Retold steps ${asked.known.join()}\\.`));
+    assert.ok(asked.known.length > 0);
+    assert.doesNotMatch(pi.notices.join(), /checkpoint_incompatible/);
+  });
+
+  test("after a resume under another account, leaving sends the item nowhere", async (t) => {
+    const world = await World.create(t, { settings: BY_HAND });
+    await (await world.compacted()).quit();
+    world.write("agent/auth.json", { "openai-codex": codexLogin("account-b") });
+    const pi = world.rpc();
+    await pi.use(ROWS.chat);
+    await until(() => /wrote no summary.*checkpoint_incompatible/.test(pi.notices.join()));
+    assert.equal(world.backend.compactions.length, 1);
   });
 
   test("the log tells of a job that a change of model ended, and of one that was killed", async (t) => {

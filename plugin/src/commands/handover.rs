@@ -4,8 +4,9 @@ use super::amend;
 use crate::call::Call;
 use crate::cold_start;
 use crate::job::Record;
+use forefold_abi::asks::Ask;
 use forefold_abi::events::Model;
-use forefold_engine::checkpoint::{Author, binding::Reader, replay};
+use forefold_engine::checkpoint::{Author, amend::Shown, binding::Reader, replay};
 use forefold_engine::compact::amend::Compacted;
 use forefold_engine::compact::order::Order;
 use forefold_engine::compact::{Ports, handover};
@@ -53,7 +54,6 @@ pub async fn on_leaving(call: &Call<'_>, next: &Model) {
              written a summary for other models. Switching back restores the checkpoint.",
             line(&call.facts.model.id, 36)
         )),
-        Err(failure) if failure.code == Code::CanonicalConsentRequired => call.warn_once(shortfall),
         Err(failure) => {
             call.host.warn(&format!("the last model wrote no summary for this one {failure}."));
             call.warn_once(shortfall);
@@ -61,22 +61,24 @@ pub async fn on_leaving(call: &Call<'_>, next: &Model) {
     }
 }
 
-/// `asked_by` decides only whether consent to use saved history may be asked for.
 async fn write(call: &Call<'_>, compacted: &Compacted, asked_by: Trigger) -> Result<(), Failure> {
     let Call { facts, host, .. } = call;
     let mut order = Order { trigger: Trigger::Handover, notes: facts.notes.clone(), ..Order::default() };
     let usable = facts.witness.as_ref().filter(|witness| witness.model == facts.model.key());
-    if let Some(witness) = usable.filter(|witness| compacted.is_covered_by(&witness.leaf_id)) {
+    let shown = if let Some(witness) = usable.filter(|witness| compacted.is_covered_by(&witness.leaf_id)) {
         order.leaf.clone_from(&witness.leaf_id);
+        Shown::Conversation
     } else {
-        cold_start::consent(call, asked_by).await?;
-        cold_start::render(call, &mut order).await?;
-    }
+        order.leaf = cold_start::current_leaf(*host).await.ok_or(Code::CheckpointProjectionFailed)?;
+        let (messages, replay) = handover::item_alone(compacted.prior(), &facts.model, &call.reader());
+        host.demand::<bool>(Ask::RenderSample { messages, replay }).await?;
+        Shown::ItemAlone
+    };
     let record = &Record::begin(call, &order, None);
     let writing = async {
         let ports = Ports { session: host, provider: call, observer: record };
-        let summary = handover::ask(&order, compacted.terms(), host.witness().await?, ports).await?;
-        let amendment = compacted.hand_over(summary).map_err(|_| Code::RemoteResponseInvalid)?;
+        let summary = handover::ask(&order, compacted.terms(), host.witness().await?, shown, ports).await?;
+        let amendment = compacted.hand_over(summary, shown).map_err(|_| Code::RemoteResponseInvalid)?;
         Ok(amend::append(call, &amendment, Some(record.usage())).await.map_err(|_| Code::PreparationBranchChanged)?)
     };
     let what = format!("asking {} for a readable summary", line(&facts.model.id, 30));

@@ -15,6 +15,13 @@ pub const UNDO: &str = "undo";
 pub const HANDOVER: &str = "handover";
 const NOTHING_COMPACTED: &str = "The compaction was undone: the whole conversation follows, word for word.";
 
+/// What a model was shown when it put its item into words.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shown {
+    Conversation,
+    ItemAlone,
+}
+
 impl Checkpoint {
     pub fn is_amendment(&self) -> bool {
         [EDIT, UNDO, HANDOVER].contains(&self.method.as_str())
@@ -70,7 +77,7 @@ impl Prior {
     }
 
     /// With a summary that `reader` wrote from its item. What that reader is sent in a complete item's place is the same.
-    pub fn retold(self, reader: &Reader, text: Screened, budget: Budget) -> Self {
+    pub fn retold(self, reader: &Reader, text: Screened, shown: Shown, budget: Budget) -> Self {
         let Self { mut checkpoint, author, time, .. } = self.restated(HANDOVER);
         let mut absorbed = false;
         for opaque in checkpoint.opaque.iter_mut().filter(|opaque| opaque.is_for(reader)) {
@@ -78,8 +85,11 @@ impl Prior {
         }
         let old = checkpoint.narrative.take();
         absorbed &= old.as_ref().is_none_or(|old| old.absorbed);
-        let begun_for = old.and_then(|old| old.begun_for);
-        checkpoint.narrative = Some(Narrative { text: text.into_inner(), absorbed, begun_for });
+        let mut text = text.into_inner();
+        if let Some(unseen) = old.as_ref().filter(|old| shown == Shown::ItemAlone && !old.absorbed) {
+            text.extend(["\n\nWritten after that:\n\n", &unseen.text]);
+        }
+        checkpoint.narrative = Some(Narrative { text, absorbed, begun_for: old.and_then(|old| old.begun_for) });
         Self { summary: checkpoint.summary(budget), checkpoint, author, time }
     }
 }

@@ -3,7 +3,7 @@
 use super::order::Terms;
 pub use super::validate::Refusal;
 use super::validate::{Amendment, Proposal, validate_amendment};
-use crate::checkpoint::amend::UNDO;
+use crate::checkpoint::amend::{Shown, UNDO};
 use crate::checkpoint::binding::Reader;
 use crate::checkpoint::prior::Prior;
 use crate::checkpoint::{Author, contents};
@@ -123,8 +123,8 @@ impl Compacted {
         self.restate(self.prior().clone().edited(text, self.terms.budget()))
     }
 
-    pub fn hand_over(&self, summary: Screened) -> Result<Amendment, Refusal> {
-        self.restate(self.prior().clone().retold(&self.reader, summary, self.terms.budget()))
+    pub fn hand_over(&self, summary: Screened, shown: Shown) -> Result<Amendment, Refusal> {
+        self.restate(self.prior().clone().retold(&self.reader, summary, shown, self.terms.budget()))
     }
 
     fn restate(&self, prior: Prior) -> Result<Amendment, Refusal> {

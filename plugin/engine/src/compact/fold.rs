@@ -220,19 +220,29 @@ mod tests {
         }
     }
 
+    /// The size of each request that goes out for these items.
+    async fn sent(items: Vec<Value>, size: Option<u64>) -> Vec<usize> {
+        let limits = Limits { end: items.len(), size, safe_size: 10_000, drop_images: false, attempts: MAX_ATTEMPTS };
+        let (fields, bytes) = (json!({ "input": [] }), items.iter().map(|item| item.to_string().len()).sum());
+        let witness = Witness { fields, pointer: Some("/input".into()), items, bytes, ..Witness::default() };
+        let (terms, scale) = (Terms::default(), Scale::default());
+        fold(&Operation::plain(&witness, &terms, &scale, &scale), Route::CompactionTrigger, limits, 0).await.ok();
+        scale.0.into_inner().unwrap()
+    }
+
+    fn image(bytes: usize) -> Value {
+        json!({ "role": "user", "content": [{ "type": "input_image", "image_url": "A".repeat(bytes) }] })
+    }
+
     #[tokio::test]
     async fn a_request_over_the_cap_goes_without_its_images() {
-        let image = json!({ "type": "input_image", "image_url": "A".repeat(MAX_REQUEST_BYTES) });
-        let witness = Witness {
-            fields: json!({ "input": [] }),
-            pointer: Some("/input".into()),
-            items: vec![json!({ "role": "user", "content": [image] })],
-            bytes: MAX_REQUEST_BYTES + 100,
-            ..Witness::default()
-        };
-        let (terms, scale) = (Terms::default(), Scale::default());
-        let limits = Limits { end: 1, size: None, safe_size: 10_000, drop_images: false, attempts: MAX_ATTEMPTS };
-        fold(&Operation::plain(&witness, &terms, &scale, &scale), Route::CompactionTrigger, limits, 0).await.ok();
-        assert!(matches!(scale.0.lock().unwrap()[..], [..1000]));
+        assert!(matches!(sent(vec![image(MAX_REQUEST_BYTES)], None).await[..], [..1000]));
+    }
+
+    #[tokio::test]
+    async fn a_piece_has_a_lower_cap_than_a_whole_request() {
+        let items = vec![image(MAX_PIECE_BYTES), items::user_message(&"word ".repeat(8000))];
+        assert!(sent(items.clone(), None).await[0] > MAX_PIECE_BYTES);
+        assert!(sent(items, Some(10_000)).await[0] < MAX_PIECE_BYTES);
     }
 }

@@ -2,6 +2,7 @@
 
 use compact_str::CompactString;
 use foldhash::HashMap;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 const LENGTHS: std::ops::RangeInclusive<usize> = 8..=160;
@@ -28,17 +29,20 @@ pub struct Home {
     pub changed: bool,
 }
 
+/// Small, since a large session has a hundred thousand.
 struct Name {
     score: f64,
     /// The last message that added to the score.
-    message: usize,
-    home: Option<Home>,
+    message: u32,
+    /// Its place in `homes`, from 1.
+    home: Option<NonZeroU32>,
 }
 
 #[derive(Default)]
 pub struct Names {
     known: HashMap<CompactString, Name>,
-    message: usize,
+    homes: Vec<Home>,
+    message: u32,
 }
 
 fn has_extension(name: &str) -> bool {
@@ -85,29 +89,23 @@ fn names_in(word: &str) -> impl Iterator<Item = &str> {
         .filter(|name| LENGTHS.contains(&name.len()) && looks_like_code(name) && !looks_random(name))
 }
 
-fn decay(messages: usize) -> f64 {
-    0.5_f64.powf(messages as f64 / HALF_LIFE_MESSAGES)
-}
-
-impl Name {
-    /// A message counts once, however often it has the name.
-    fn mention(&mut self, weight: f64, message: usize, home: Option<&Home>) {
-        if self.message != message {
-            (self.score, self.message) = (self.score * decay(message - self.message) + weight, message);
-            if home.is_some_and(|home| home.changed || self.home.is_none()) {
-                self.home = home.cloned();
-            }
-        }
-    }
+fn decay(messages: u32) -> f64 {
+    (-f64::from(messages) / HALF_LIFE_MESSAGES).exp2()
 }
 
 impl Names {
+    fn add_home(&mut self, home: Option<&Home>) -> Option<NonZeroU32> {
+        self.homes.push(home?.clone());
+        NonZeroU32::new(self.homes.len() as u32)
+    }
+
     /// Takes over a list of an earlier digest, best first.
     pub fn carry(&mut self, ranked: Vec<String>, home: Option<Home>) {
         let (best, halved_at) = if home.is_some() { (10.0, 20.0) } else { (8.0, 60.0) };
+        let home = self.add_home(home.as_ref());
         for (rank, name) in ranked.into_iter().enumerate().filter(|(_, name)| looks_like_code(name)) {
             let score = best / (1.0 + rank as f64 / halved_at);
-            self.known.insert(name.into(), Name { score, message: 0, home: home.clone() });
+            self.known.insert(name.into(), Name { score, message: 0, home });
         }
     }
 
@@ -121,33 +119,40 @@ impl Names {
             Mention::Prose => 2.0,
             Mention::Output => 1.0,
         };
-        let message = self.message;
+        let (message, has_better_claim, home) =
+            (self.message, home.is_some_and(|home| home.changed), self.add_home(home));
+        // A message counts once, however often it has the name.
+        let count = |name: &mut Name| {
+            if name.message != message {
+                (name.score, name.message) = (name.score * decay(message - name.message) + weight, message);
+                name.home = if has_better_claim { home } else { name.home.or(home) };
+            }
+        };
         for word in words(text) {
             // Most words are a name that is already known, and need no second look.
             if let Some(known) = self.known.get_mut(word) {
-                known.mention(weight, message, home);
+                count(known);
                 continue;
             }
             for name in names_in(word) {
-                let first = || Name { score: weight, message, home: home.cloned() };
-                self.known.entry(name.into()).or_insert_with(first).mention(weight, message, home);
+                count(self.known.entry(name.into()).or_insert(Name { score: weight, message, home }));
             }
         }
     }
 
     /// The best names for their length, best first.
-    pub fn ranked(self, most: usize) -> impl Iterator<Item = (String, Option<Home>)> {
-        let worth = |(text, name): (CompactString, Name)| {
-            (name.score * decay(self.message - name.message) / (text.len() as f64).sqrt(), text, name.home)
-        };
-        let mut ranked: Vec<_> = self.known.into_iter().map(worth).collect();
+    pub fn ranked(&self, most: usize) -> impl Iterator<Item = (String, Option<&Home>)> {
+        let worth =
+            |text: &str, name: &Name| name.score * decay(self.message - name.message) / (text.len() as f64).sqrt();
+        let mut ranked: Vec<_> = self.known.iter().map(|(text, name)| (worth(text, name), text)).collect();
         let best_first =
-            |a: &(f64, CompactString, _), b: &(f64, CompactString, _)| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1));
+            |a: &(f64, &CompactString), b: &(f64, &CompactString)| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(b.1));
         if ranked.len() > most {
             ranked.select_nth_unstable_by(most, best_first);
             ranked.truncate(most);
         }
         ranked.sort_unstable_by(best_first);
-        ranked.into_iter().map(|(_, text, home)| (text.into_string(), home))
+        let home = |text: &CompactString| self.known[text].home.map(|place| &self.homes[place.get() as usize - 1]);
+        ranked.into_iter().map(move |(_, text)| (text.to_string(), home(text)))
     }
 }

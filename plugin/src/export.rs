@@ -17,8 +17,13 @@ use serde_json::{Value, json};
 const MAX_EXPORT_BYTES: usize = 120 * 1024 * 1024;
 
 pub struct Split {
-    context: Context,
-    cut: usize,
+    /// How many messages are to be compacted, and how many kept.
+    pub counts: (usize, usize),
+    /// The system prompt's entries, and the tail's messages.
+    kept: Vec<Slot>,
+    /// The tail's first entry.
+    end: Option<String>,
+    tokens_before: u64,
 }
 
 impl Split {
@@ -26,20 +31,23 @@ impl Split {
     pub async fn find(call: &Call<'_>) -> Option<Self> {
         let context = Context::load(&call.host, None, &[]).await?;
         let keep = call.host_settings().keep_recent_tokens;
-        let split = Self { cut: context.cut_keeping(keep), context };
-        (split.counts().0 > 0 && branch::weigh(&split.context.slots) > keep).then_some(split)
-    }
-
-    /// The messages to compact, and those to keep.
-    pub fn counts(&self) -> (usize, usize) {
+        let (older, tail) = context.slots.split_at(context.cut_keeping(keep));
         let count = |slots: &[Slot]| slots.iter().filter(|slot| slot.entry.is_message()).count();
-        (count(&self.context.slots[..self.cut]), count(&self.context.slots[self.cut..]))
+        let is_system = |slot: &&Slot| slot.entry.kind == "system";
+        let in_tail = tail.iter().filter(|slot| is_system(slot) || slot.entry.is_message());
+        let tokens = branch::weigh(&context.slots);
+        (count(older) > 0 && tokens > keep).then(|| Self {
+            counts: (count(older), count(tail)),
+            kept: older.iter().filter(is_system).chain(in_tail).cloned().collect(),
+            end: tail.first().map(|slot| slot.entry.id.to_string()),
+            tokens_before: context.summary_tokens + tokens,
+        })
     }
 
     /// The caller has the user's consent to persisted history.
-    pub async fn export(&self, call: &Call<'_>) -> Result<Export, Failure> {
-        let Context { slots, summary_tokens, .. } = &self.context;
-        let end = slots.get(self.cut).map(|slot| slot.entry.id.to_string());
+    pub async fn export(self, call: &Call<'_>) -> Result<Export, Failure> {
+        let Self { counts: (dropped, kept), kept: slots, end, tokens_before } = self;
+        check_size(slots.iter().map(|slot| slot.entry.size.bytes as usize).sum())?;
         let need = if cold_start::is_offline(call) { Need::MustFit } else { Need::Optional };
         let mut order = Order { trigger: Trigger::Recovery, end, need, ..Order::default() };
         let rendered = cold_start::render(call, &mut order).await?;
@@ -50,47 +58,44 @@ impl Split {
         prepared.notices().iter().for_each(|notice| call.host.warn(notice));
 
         let made = prepared.compaction(Offer::default());
-        let tokens_before = summary_tokens + branch::weigh(slots);
         let mut compaction = json!({
             "type": "compaction", "summary": made.summary, "tokensBefore": tokens_before,
             "details": made.details, "usage": record.usage(), "fromHook": true,
         });
-        let mut entries = self.kept_entries(call).await.ok_or(Code::LocalCompactionFailed)?;
+        let mut entries = kept_entries(call, &slots).await.ok_or(Code::LocalCompactionFailed)?;
         if entries.first().is_some_and(|entry| entry["message"]["role"] == "system") {
             compaction["systemMessage"] = entries.remove(0)["message"].take();
         }
         entries.insert(0, compaction);
-        if entries.iter().map(|entry| entry.to_string().len()).sum::<usize>() > MAX_EXPORT_BYTES {
-            return Err(Code::ExportTooLarge.into());
-        }
+        check_size(entries.iter().map(|entry| entry.to_string().len()).sum())?;
         let model = &call.facts.model;
         if !model.id.is_empty() {
             entries.push(json!({ "type": "model_change", "provider": model.provider, "modelId": model.id }));
         }
         let level = call.facts.thinking_level.as_ref();
         entries.extend(level.map(|level| json!({ "type": "thinking_level_change", "thinkingLevel": level })));
-        let (dropped, kept) = self.counts();
-        let tokens_after = prepared.floor() + branch::weigh(&slots[self.cut..]);
+        let tokens_after = prepared.floor() + branch::weigh(&slots);
         Ok(Export { entries, dropped, kept, tokens_before, tokens_after })
     }
+}
 
-    /// The system prompt with its updates, and the tail.
-    async fn kept_entries(&self, call: &Call<'_>) -> Option<Vec<Value>> {
-        let mut entries = Vec::new();
-        if let Some(boundary) = &call.facts.compaction {
-            let system = branch::entry(&call.host, &boundary.entry_id).await?.get("systemMessage").cloned();
-            entries.extend(system.map(|message| json!({ "type": "message", "message": message })));
-        }
-        let is_kept =
-            |(at, slot): &(usize, &Slot)| slot.entry.kind == "system" || (*at >= self.cut && slot.entry.is_message());
-        let kept: Vec<_> = self.context.slots.iter().enumerate().filter(is_kept).map(|(_, slot)| slot).collect();
-        branch::read(&call.host, &kept, true, |_, entry| entries.push(entry)).await?;
-        // Old usage would be billed twice, and would pass for the size of the new context.
-        for usage in entries.iter_mut().filter_map(|entry| entry.pointer_mut("/message/usage")) {
-            *usage = json!(Usage::default());
-        }
-        entries.iter().all(Value::is_object).then_some(entries)
+fn check_size(bytes: usize) -> Result<(), Code> {
+    if bytes > MAX_EXPORT_BYTES { Err(Code::ExportTooLarge) } else { Ok(()) }
+}
+
+/// The system prompt with its updates, and the tail.
+async fn kept_entries(call: &Call<'_>, slots: &[Slot]) -> Option<Vec<Value>> {
+    let mut entries = Vec::new();
+    if let Some(boundary) = &call.facts.compaction {
+        let system = branch::entry(&call.host, &boundary.entry_id).await?.get("systemMessage").cloned();
+        entries.extend(system.map(|message| json!({ "type": "message", "message": message })));
     }
+    branch::read(&call.host, &Vec::from_iter(slots), true, |_, entry| entries.push(entry)).await?;
+    // Old usage would be billed twice, and would pass for the size of the new context.
+    for usage in entries.iter_mut().filter_map(|entry| entry.pointer_mut("/message/usage")) {
+        *usage = json!(Usage::default());
+    }
+    entries.iter().all(Value::is_object).then_some(entries)
 }
 
 /// The offline rescue. A failure is reported as a warning, with an empty export.

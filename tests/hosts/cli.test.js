@@ -278,6 +278,19 @@ test("an entry that Pi could not resume is refused with its line", async (t) => 
 const commitsOf = (session, ...flags) =>
   JSON.parse(cli("replay", session, "--json", ...flags).stdout).turns.flatMap(({ commit }) => commit ?? []);
 
+test("a run of large screenshots is rescued, and keeping them all is refused by name", async (t) => {
+  const world = await World.create(t);
+  const blocks = [{ type: "image", mimeType: "image/png", data: "A".repeat(4_000_000) }];
+  seed(world, (session) => [session.user("Begin."), range(50).map(() => session.step("A screenshot.", { blocks }))]);
+  const output = join(world.home, "new.jsonl");
+  const rescue = (keep) => cli("compact", world.session, "-o", output, "--keep", keep);
+  assert.match(rescue("50000").stderr, /export_too_large/);
+  assert.ok(!existsSync(output));
+  const { status, stderr } = rescue("2000");
+  assert.equal(status, 0, stderr);
+  assert.match(readFileSync(output, "utf8"), /"summary":".*Begin\./);
+});
+
 test("a replay's size after a commit is steady, although usage counts more than the text shows", async (t) => {
   const world = await World.create(t);
   seed(world, (session) => {

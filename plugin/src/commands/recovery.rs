@@ -23,7 +23,7 @@ pub async fn offer(call: &Call<'_>, idle: bool) {
     let (Some(split), Some(leaf)) = (Split::find(call).await, cold_start::current_leaf(call.host).await) else {
         return call.host.warn("this session is too small to need recovery.");
     };
-    let (nonce, (older, kept)) = (uuid::Uuid::new_v4().to_string(), split.counts());
+    let (nonce, (older, kept)) = (uuid::Uuid::new_v4().to_string(), split.counts);
     let text = format!(
         "Forefold can write a new session: {older} older messages compacted, {kept} kept.\n\
          This sends one request with the saved history, which no filter has seen.\n\

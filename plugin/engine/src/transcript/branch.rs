@@ -1,6 +1,7 @@
 //! Reading the session's branch from the host, a page at a time, so that no one answer holds the host up.
 
-use forefold_abi::entries::{self, Outline, Slot};
+use forefold_abi::entries::{self, Outline, Size, Slot};
+use forefold_abi::json;
 use futures_util::future::BoxFuture;
 use serde_json::{Value, value::RawValue};
 use std::collections::HashSet;
@@ -9,6 +10,8 @@ const OUTLINES_PER_PAGE: usize = 500;
 const BYTES_PER_PAGE: u64 = 512 * 1024;
 /// What an entry weighs on the wire beyond its text.
 const ENTRY_OVERHEAD_BYTES: u64 = 1024;
+/// An outline does not tell an image's bytes. A host may send them, and there can be megabytes.
+const IMAGES_PER_PAGE: u64 = 2;
 
 /// The host's session. Each question goes out at once, before its future is polled.
 pub trait Branch: Sync {
@@ -78,16 +81,19 @@ pub async fn entry(session: &dyn Branch, id: &str) -> Option<Value> {
 
 /// An entry nested too deeply to read is `null`, and does not make its neighbours unreadable.
 fn parse_entries(answer: &[u8], wanted: usize) -> Option<Vec<Value>> {
-    let raw: Vec<&RawValue> = serde_json::from_slice(answer).ok()?;
-    let parse = |entry: &RawValue| forefold_abi::json::parse(entry.get().as_bytes()).unwrap_or_default();
-    (raw.len() == wanted).then(|| raw.into_iter().map(parse).collect())
+    let one_by_one = || {
+        let raw: Vec<Box<RawValue>> = json::parse(answer).ok()?;
+        Some(raw.iter().map(|entry| json::parse(entry.get().as_bytes()).unwrap_or_default()).collect())
+    };
+    json::parse::<Vec<Value>>(answer).ok().or_else(one_by_one).filter(|entries| entries.len() == wanted)
 }
 
 fn next_page<'a>(rest: &mut &'a [&'a Slot]) -> Option<&'a [&'a Slot]> {
     let mut bytes = 0;
     let fits = |slot: &&&Slot| {
         let had_room = bytes < BYTES_PER_PAGE;
-        bytes += slot.entry.size.tokens() * entries::BYTES_PER_TOKEN + ENTRY_OVERHEAD_BYTES;
+        let Size { bytes: text, images } = slot.entry.size;
+        bytes += u64::from(text) + u64::from(images) * BYTES_PER_PAGE / IMAGES_PER_PAGE + ENTRY_OVERHEAD_BYTES;
         had_room
     };
     let length = rest.iter().take_while(fits).count();

@@ -1,6 +1,7 @@
 //! What a module asks of its host, and the answers. Any ask may be answered with `null`, for "cannot".
 
 use crate::events::{Compaction, Export, Note, ProviderError, Replay, Usage};
+use crate::json::compiled_once;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 use std::collections::BTreeMap;
@@ -160,6 +161,8 @@ pub enum Ask {
         blocks: u64,
     },
 }
+
+compiled_once!(Ask);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]

@@ -1,7 +1,7 @@
 //! What a host tells a module, and what a module's call results in.
 
 use crate::entries::Size;
-use crate::json::{count, number, optional_count};
+use crate::json::{compiled_once, count, number, optional_count};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -13,6 +13,8 @@ pub struct Input {
     pub event: Event,
     pub session: Facts,
 }
+
+compiled_once!(Input);
 
 /// Small facts about the session. Anything large is asked for.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -1,16 +1,33 @@
 //! JSON as JavaScript writes it.
 
-use serde::de::{Deserialize, DeserializeOwned, Deserializer};
+use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error};
 use serde_json::Value;
 use std::borrow::Cow;
 
 /// Parses JSON that may hold lone surrogates. They are dropped, as Pi drops them from requests.
 pub fn parse<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
-    serde_json::from_slice(json).or_else(|error| match without_lone_surrogates(json) {
-        Cow::Owned(repaired) => serde_json::from_slice(&repaired),
+    let read = |json: &[u8]| serde_json::from_str(simdutf8::basic::from_utf8(json).map_err(Error::custom)?);
+    read(json).or_else(|error| match without_lone_surrogates(json) {
+        Cow::Owned(repaired) => read(&repaired),
         Cow::Borrowed(_) => Err(error),
     })
 }
+
+/// For the large types. Through generic calls, every crate would compile their readers and writers again.
+macro_rules! compiled_once {
+    ($message:ty) => {
+        impl $message {
+            pub fn from_json(json: &[u8]) -> serde_json::Result<Self> {
+                $crate::json::parse(json)
+            }
+
+            pub fn to_json(&self) -> Vec<u8> {
+                serde_json::to_vec(self).expect("messages are plain JSON")
+            }
+        }
+    };
+}
+pub(crate) use compiled_once;
 
 pub fn without_lone_surrogates(json: &[u8]) -> Cow<'_, [u8]> {
     let unit_at = |at: usize| {

@@ -4,9 +4,9 @@ import { createRequire } from "node:module";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { ADDON, copyToLoad, findBinaries, PLATFORM, platformsIn } from "./binaries.ts";
-import type { Ask, Input } from "./generated.ts";
+import type { Ask } from "./generated.ts";
 
-interface Run {
+export interface Run {
   poll(): string;
   wait(): Promise<string>;
   reply(id: number, answer: string): void;
@@ -15,7 +15,8 @@ interface Run {
 
 export interface Host {
   report(): string;
-  start(input: string): Run;
+  /** The result, if there is one at once. */
+  start(input: string): string | Run;
   askAncestor(parent: string, generation: number, ask: string): Promise<string>;
   publish(exported: string, file: string, cwd: string): Promise<string>;
 }
@@ -74,12 +75,9 @@ function respond(run: Run, listener: Listener, id: number, ask: Ask): void {
 }
 
 /** Resolves to the chain's result; `null` is undefined. Rejects if it is cancelled. */
-export async function pull(host: Host, input: Input, listener: Listener, signals: AbortSignal[]): Promise<unknown> {
-  const run = host.start(JSON.stringify(input));
+export async function pull(run: Run, listener: Listener, signals: AbortSignal[]): Promise<unknown> {
   const cancel = (): void => run.cancel();
-  if (signals.some(({ aborted }) => aborted)) cancel();
   let step: Step = JSON.parse(run.poll());
-  if (step.step === "done") return step.result;
   for (const signal of signals) signal.addEventListener("abort", cancel);
   try {
     for (let waits = false; step.step !== "done"; ) {

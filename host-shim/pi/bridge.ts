@@ -3,9 +3,9 @@
 import type { Api, Message, Model } from "@earendil-works/pi-ai";
 import { getPromptCacheTtlMs } from "@earendil-works/pi-ai";
 import { type ExtensionAPI, type ExtensionContext, VERSION } from "@earendil-works/pi-coding-agent";
-import { type Host, pull } from "./addon.ts";
+import { type Host, pull, type Run } from "./addon.ts";
 import { BranchWatch, KEPT_TYPE, NOTE_TYPE, outlines, slim } from "./branch.ts";
-import type { Ask, Event, Facts } from "./generated.ts";
+import type { Ask, Event, Facts, Input } from "./generated.ts";
 import { Traffic } from "./overlap.ts";
 import type { Internals } from "./private.ts";
 import { Replayer } from "./replay.ts";
@@ -124,6 +124,17 @@ export class Bridge {
 
   /** Resolves to `null` for an undefined result, and to `undefined` if the run was cancelled or broke down. */
   async emit<T>(event: Event, options: CallOptions = {}): Promise<T | null | undefined> {
+    if (this.closed.signal.aborted || options.signal?.aborted) return undefined;
+    try {
+      const input: Input = { event, session: this.facts(options.model ?? this.model()) };
+      const run = this.host.start(JSON.stringify(input));
+      return typeof run === "string" ? JSON.parse(run) : ((await this.attend(run, options)) as T);
+    } catch {
+      return undefined;
+    }
+  }
+
+  private async attend(run: Run, options: CallOptions): Promise<unknown> {
     const call: Call = { ...options, witness: this.tap.witness, interrupt: new AbortController(), cleanups: new Map() };
     const signals = [this.closed.signal, call.interrupt.signal, options.signal ?? []].flat();
     const listener = {
@@ -131,14 +142,7 @@ export class Bridge {
       report: (line: string) => this.report(line),
     };
     try {
-      return (await pull(
-        this.host,
-        { event, session: this.facts(options.model ?? this.model()) },
-        listener,
-        signals,
-      )) as T;
-    } catch {
-      return undefined;
+      return await pull(run, listener, signals);
     } finally {
       for (const cleanup of call.cleanups.values()) cleanup();
     }

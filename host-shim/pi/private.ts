@@ -1,8 +1,14 @@
 // All that Forefold uses of Pi beyond its extension API. Each use is probed at start-up, and undone at shutdown.
 
 import type { Api, Model, Provider, SimpleStreamOptions } from "@earendil-works/pi-ai";
-import type { CompactionResult, ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import * as Pi from "@earendil-works/pi-coding-agent";
+import type {
+  CompactionResult,
+  ExtensionAPI,
+  ExtensionContext,
+  SessionBeforeCompactEvent,
+  SessionManager,
+} from "@earendil-works/pi-coding-agent";
+import { ExtensionRunner, SettingsManager } from "@earendil-works/pi-coding-agent";
 import type { Compaction } from "./generated.ts";
 
 const MAX_LAYOUT_DEPTH = 4;
@@ -21,7 +27,7 @@ export interface Internals {
   /** Lets `change` alter each request of this session's agent loop, and its cache warming. */
   onRequest(change: (prepared: Prepared, model: Model<Api>, options: SimpleStreamOptions) => Promise<Prepared>): void;
   /** Lets `revise` see the result of `session_before_compact` once every extension has had its say. */
-  onLastWord?(revise: (result: ChainResult, event: Pi.SessionBeforeCompactEvent) => Promise<ChainResult>): void;
+  onLastWord?(revise: (result: ChainResult, event: SessionBeforeCompactEvent) => Promise<ChainResult>): void;
   /** Makes Pi's next check of its threshold compact, keeping at most `tokens`. `undefined` withdraws that. */
   forceCompaction?(tokens: number | undefined): void;
   /** Appends a compaction entry at once. No extension gets an event for it. */
@@ -79,7 +85,7 @@ export function offTheLoop(options: SimpleStreamOptions): SimpleStreamOptions {
 }
 
 function lastWord(ctx: ExtensionContext, closed: AbortSignal): Internals["onLastWord"] {
-  const runner = Pi.ExtensionRunner?.prototype as unknown as Runner | undefined;
+  const runner = ExtensionRunner?.prototype as unknown as Runner | undefined;
   if (typeof runner?.emit !== "function" || typeof runner.createContext !== "function") return undefined;
   const { sessionManager } = ctx;
   return (revise) =>
@@ -88,14 +94,14 @@ function lastWord(ctx: ExtensionContext, closed: AbortSignal): Internals["onLast
         const emitted = original.call(this, event);
         const deciding = event.type === "session_before_compact" && !closed.aborted;
         if (!deciding || this.createContext().sessionManager !== sessionManager) return emitted;
-        return emitted.then((result) => revise(result as ChainResult, event as Pi.SessionBeforeCompactEvent));
+        return emitted.then((result) => revise(result as ChainResult, event as SessionBeforeCompactEvent));
       };
     });
 }
 
 /** Pi reads its compaction settings once to check its threshold, and once more to compact. */
 function forcing(pi: ExtensionAPI, closed: AbortSignal): Internals["forceCompaction"] {
-  const manager = receiver(Pi.SettingsManager?.prototype, "getSettings", () => pi.getSettings());
+  const manager = receiver(SettingsManager?.prototype, "getSettings", () => pi.getSettings());
   if (typeof manager?.getCompactionSettings !== "function") return undefined;
   let overrides: ((keep: number) => object)[] = [];
   wrap(manager, "getCompactionSettings", closed, (original) => (model) => {
@@ -110,7 +116,7 @@ function forcing(pi: ExtensionAPI, closed: AbortSignal): Internals["forceCompact
 
 /** Drafts exist only inside a run, and `ctx.compact()` refuses a small context. Pi reads the branch for each request. */
 function appending(ctx: ExtensionContext): Internals["append"] {
-  const sessions = ctx.sessionManager as Pi.SessionManager;
+  const sessions = ctx.sessionManager as SessionManager;
   if (typeof sessions.appendCompaction !== "function") return undefined;
   return ({ summary, firstKeptEntryId, tokensBefore, details, usage }) =>
     Boolean(sessions.appendCompaction(summary, firstKeptEntryId, tokensBefore, details, true, usage ?? undefined));
@@ -118,7 +124,7 @@ function appending(ctx: ExtensionContext): Internals["append"] {
 
 /** The public lists of commands and tools miss an extension that has only hooks. */
 function extensionsOf(ctx: ExtensionContext): string[] {
-  const runner = receiver(Pi.ExtensionRunner?.prototype as unknown as Runner, "assertActive", () => ctx.cwd);
+  const runner = receiver(ExtensionRunner?.prototype as unknown as Runner, "assertActive", () => ctx.cwd);
   return runner?.getExtensionPaths?.() ?? [];
 }
 

@@ -93,7 +93,7 @@ impl Run {
                 _ if state.cancelled => return Step::Cancelled,
                 (_, None) => Err("sent more than the size limit".into()),
                 (FOREFOLD_PENDING, _) if !wait => return Step::Pending,
-                (FOREFOLD_ASK, Some(data)) => match serde_json::from_slice(&data) {
+                (FOREFOLD_ASK, Some(data)) => match json::parse(&data) {
                     Ok(json) => return Step::Ask { id: state.register(call, ask), ask: json },
                     Err(_) => Err("sent an ask that is not JSON".into()),
                 },

@@ -5,12 +5,14 @@ mod ancestors;
 mod chain;
 mod discovery;
 pub mod library;
+mod outlines;
 pub mod publish;
 pub mod session_file;
 
 pub use ancestors::Ancestors;
 pub use chain::{Run, Step};
 pub use discovery::{Plugins, Rejected};
+pub use outlines::Outlines;
 
 /// Text from a file or a plugin, as one line that is safe on a terminal.
 pub fn printable(text: &str) -> String {

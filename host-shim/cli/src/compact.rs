@@ -50,5 +50,5 @@ pub fn run(plugins: &Plugins, Options { source, output }: &Options) -> Result<Re
         }
     };
     let text = format!("{outcome}\n{PRIVACY}\nResume it with: pi --session {}", printable(&output.to_string_lossy()));
-    Ok(Report { text, json, exit_code: 0 })
+    Ok(Report { text, json: json.to_string(), exit_code: 0 })
 }

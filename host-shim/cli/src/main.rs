@@ -11,7 +11,6 @@ mod replay;
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, Subcommand};
 use forefold_host::{Plugins, printable};
-use serde_json::Value;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -53,7 +52,7 @@ enum Command {
 /// A command's result, in both of its forms.
 struct Report {
     text: String,
-    json: Value,
+    json: String,
     exit_code: u8,
 }
 
@@ -95,7 +94,7 @@ impl Cli {
                 return Ok(out.flush().map(|()| 0)?);
             }
         };
-        let text = if self.json { report.json.to_string() } else { report.text };
+        let text = if self.json { report.json } else { report.text };
         writeln!(io::stdout(), "{text}").context("cannot write the result")?;
         Ok(report.exit_code)
     }
@@ -108,7 +107,7 @@ fn list(plugins: &Plugins) -> Report {
     }
     lines.extend((!plugins.rejected.is_empty()).then(|| "Rejected:".into()));
     lines.extend(plugins.rejected.iter().map(|rejected| format!("  {}", rejected.reason)));
-    Report { text: lines.join("\n"), json: plugins.report(), exit_code: 0 }
+    Report { text: lines.join("\n"), json: plugins.report().to_string(), exit_code: 0 }
 }
 
 fn main() -> ExitCode {

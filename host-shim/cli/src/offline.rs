@@ -2,13 +2,13 @@
 
 use crate::warn;
 use anyhow::{Context, Result};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use forefold_abi::asks::{Ask, Level, Outcome};
-use forefold_abi::entries::{Id, Outline, Size};
+use forefold_abi::entries::{Outline, Size};
 use forefold_abi::events::{Boundary, Compaction, Event, Facts, Input, Mode, Reason, Verdict};
 use forefold_abi::json::Loose;
-use forefold_host::Plugins;
 use forefold_host::session_file::SessionFile;
+use forefold_host::{Outlines, Plugins};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json, value::RawValue};
 use std::io;
@@ -45,8 +45,7 @@ pub struct Offline<'a> {
     plugins: &'a Plugins,
     file: &'a SessionFile,
     pub facts: Facts,
-    branch: Vec<Outline>,
-    positions: HashMap<Id, usize>,
+    pub branch: Outlines,
     /// The latest compaction made here. No earlier one is ever asked for.
     made: Option<(String, Value)>,
     warned: HashSet<String>,
@@ -75,8 +74,7 @@ impl<'a> Offline<'a> {
             plugins,
             file,
             facts,
-            branch: Vec::new(),
-            positions: HashMap::default(),
+            branch: Outlines::default(),
             made: None,
             warned: HashSet::default(),
             prepared: false,
@@ -87,28 +85,20 @@ impl<'a> Offline<'a> {
         })
     }
 
-    pub fn leaf(&self) -> Option<Id> {
-        self.branch.last().map(|entry| entry.id.clone())
-    }
-
-    pub fn position(&self, id: &str) -> Option<usize> {
-        self.positions.get(id).copied()
-    }
-
     pub fn append(&mut self, entry: Outline) {
         if entry.kind == "compaction" {
             self.facts.compaction = Some(Boundary { entry_id: entry.id.to_string(), ..Boundary::default() });
         }
-        self.positions.insert(entry.id.clone(), self.branch.len());
-        self.branch.push(Outline { parent_id: self.leaf(), ..entry });
+        self.branch.append(entry);
     }
 
     /// Runs the chain for one event.
     pub fn emit(&mut self, event: Event) -> Value {
-        let input = serde_json::to_vec(&Input { event, session: self.facts.clone() }).expect("events are plain JSON");
-        let run = self.plugins.start(input).expect("the input is an event");
+        let input = Input { event, session: std::mem::take(&mut self.facts) };
+        let run = self.plugins.start(input.to_json()).expect("the input is an event");
+        self.facts = input.session;
         let answer = |ask: &RawValue| {
-            serde_json::from_str(ask.get()).ok().and_then(|ask| self.answer(ask)).unwrap_or(b"null".into())
+            Ask::from_json(ask.get().as_bytes()).ok().and_then(|ask| self.answer(ask)).unwrap_or(b"null".into())
         };
         let mut failures = Vec::new();
         let result = run.finish(answer, |line| failures.push(line));
@@ -133,7 +123,7 @@ impl<'a> Offline<'a> {
     }
 
     fn commit(&mut self, compaction: Compaction) {
-        let id = format!("made-{}", self.branch.len());
+        let id = format!("made-{}", self.branch.count());
         let size = Size { bytes: compaction.summary.len() as u32, images: 0 };
         let target = Some(compaction.first_kept_entry_id.as_ref().unwrap_or(&id).into());
         self.append(Outline { id: (&id).into(), parent_id: None, kind: "compaction".into(), size, target });
@@ -148,11 +138,7 @@ impl<'a> Offline<'a> {
     fn answer(&mut self, ask: Ask) -> Option<Vec<u8>> {
         match ask {
             Ask::Outline { leaf, until, limit } => {
-                let end = leaf.map_or(Some(self.branch.len()), |leaf| Some(self.position(&leaf)? + 1))?;
-                let page: Vec<_> = self.branch[..end].iter().rev().take(limit).collect();
-                let last =
-                    page.iter().position(|entry| entry.kind == "compaction" || Some(&*entry.id) == until.as_deref());
-                return serde_json::to_vec(&page[..last.map_or(page.len(), |last| last + 1)]).ok();
+                return self.branch.page(leaf.as_deref(), until.as_deref(), limit).map(Into::into);
             }
             Ask::Entries { ids, verbatim } => {
                 let entry = |id: &String| match &self.made {

@@ -2,6 +2,7 @@
 
 use crate::offline;
 use anyhow::Result;
+use compact_str::CompactString;
 use forefold_abi::entries::{self, Outline};
 use forefold_abi::events::Usage;
 use forefold_abi::json::Loose;
@@ -25,8 +26,8 @@ pub enum Kind {
 
 pub struct Reply {
     pub sent_at: u64,
-    pub model: String,
-    pub stop_reason: String,
+    pub model: CompactString,
+    pub stop_reason: CompactString,
     pub usage: Usage,
 }
 

@@ -7,10 +7,11 @@ use crate::recording::{self, Kind, Reply, Step};
 use crate::{Report, chart};
 use anyhow::Result;
 use forefold_abi::entries::{Outline, Size};
-use forefold_abi::events::{CacheUse, Compaction, Event, Prices, Reason, WitnessRef};
+use forefold_abi::events::{CacheUse, Compaction, Event, Prices, Reason, Watch, WitnessRef};
 use forefold_abi::pricing::{SUMMARY_TOKENS, transcribed_share};
 use forefold_host::Plugins;
 use forefold_host::session_file::SessionFile;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 #[derive(clap::Args)]
@@ -37,6 +38,16 @@ enum Policy {
     },
 }
 
+#[derive(Serialize)]
+struct Findings<'a> {
+    window: u32,
+    prepares: usize,
+    commits: usize,
+    turns: &'a [Turn],
+    bill: &'a Option<Bills>,
+    warnings: &'a [String],
+}
+
 const OTHER_THRESHOLDS: [u32; 3] = [100_000, 200_000, 400_000];
 const CLAUDE_CACHE_SECONDS: u32 = 300;
 /// Pi's default `reserveTokens`.
@@ -60,7 +71,10 @@ struct Replay<'a> {
     /// The last usage recorded since a recorded compaction, and the total at that reply.
     anchor: Option<(u64, u64)>,
     /// The stop reason of the turn under way.
-    open_turn: Option<String>,
+    open_turn: Option<&'a str>,
+    /// What the modules need not be told, and the bytes that they have not been.
+    watch: Watch,
+    unreported: u32,
     turns: Vec<Turn>,
     compactions: usize,
     prepared_when_idle: bool,
@@ -70,6 +84,14 @@ impl<'a> Replay<'a> {
     fn emit(&mut self, event: Event) {
         if let Policy::Modules { .. } = self.policy {
             self.host.emit(event);
+        }
+    }
+
+    fn message(&mut self, size: Size, reported: Option<u64>, output: Option<u64>) {
+        if let Policy::Modules { .. } = self.policy {
+            let unreported = Some(std::mem::take(&mut self.unreported));
+            let watch = self.host.emit(Event::Message { size, unreported, reported, output, request: None });
+            self.watch = Watch::deserialize(watch).unwrap_or_default();
         }
     }
 
@@ -88,14 +110,11 @@ impl<'a> Replay<'a> {
         let tokens = if outline.is_message() { outline.size.tokens() } else { 0 };
         self.total += tokens;
         self.append(outline, tokens);
-        if outline.is_message() {
-            self.emit(Event::Message {
-                size: outline.size,
-                unreported: None,
-                reported: None,
-                output: None,
-                request: None,
-            });
+        let unreported = self.unreported.saturating_add(outline.size.bytes);
+        match outline.is_message() {
+            true if outline.size.images == 0 && unreported < self.watch.quiet_bytes => self.unreported = unreported,
+            true => self.message(outline.size, None, None),
+            false => {}
         }
     }
 
@@ -142,24 +161,21 @@ impl<'a> Replay<'a> {
             self.anchor = Some((recorded, self.total));
         }
         let model = self.host.facts.model.key();
-        self.host.facts.witness =
-            self.host.leaf().map(|leaf_id| WitnessRef { leaf_id: leaf_id.into(), model, ..WitnessRef::default() });
+        self.host.facts.witness = self.host.branch.leaf().map(|leaf_id| WitnessRef {
+            leaf_id: leaf_id.into(),
+            model,
+            ..WitnessRef::default()
+        });
         self.host.facts.now = self.host.facts.now.max(at);
         self.append(outline, own);
-        self.emit(Event::Message {
-            request: None,
-            size: outline.size,
-            unreported: None,
-            reported: Some(self.tokens()),
-            output: Some(usage.output),
-        });
-        self.open_turn = Some(stop_reason.clone());
+        self.message(outline.size, Some(self.tokens()), Some(usage.output));
+        self.open_turn = Some(stop_reason);
     }
 
     /// Counts what remains, as the provider would. The module's own figure is an estimate, whose errors would add up.
     fn commit(&mut self, compaction: &Compaction) -> u64 {
         self.starts.push(self.total);
-        let first_kept = compaction.first_kept_entry_id.as_deref().and_then(|id| self.host.position(id));
+        let first_kept = compaction.first_kept_entry_id.as_deref().and_then(|id| self.host.branch.position(id));
         let tail = first_kept.and_then(|at| self.starts.get(at)).map_or(0, |start| self.total.saturating_sub(*start));
         let summary = Size { bytes: compaction.summary.len() as u32, images: 0 }.tokens();
         self.shrink_to(summary + tail)
@@ -191,7 +207,9 @@ impl<'a> Replay<'a> {
         let (tokens, window) = (self.tokens(), u64::from(self.options.source.window));
         self.turns.push(Turn { tokens, prepare: false, commit: None });
         self.host.wake_at = None;
-        self.emit(Event::TurnEnd { stop_reason, terminated: false, pending_input: false });
+        if !self.watch.skip_turn_end {
+            self.emit(Event::TurnEnd { stop_reason: stop_reason.into(), terminated: false, pending_input: false });
+        }
         if self.host.committed.is_none() && tokens > window - RESERVE.min(window / 4) {
             if let Policy::PiAlone { transcribed } = self.policy {
                 self.bill.dollars += self.bill.prices.transcript_summary(tokens, transcribed);
@@ -217,7 +235,7 @@ impl<'a> Replay<'a> {
     }
 
     fn step(&mut self, Step { outline, at, kind }: &'a Step) {
-        let is_warming_at_rest = matches!(kind, Kind::CacheWarming) && self.open_turn.as_deref() != Some("toolUse");
+        let is_warming_at_rest = matches!(kind, Kind::CacheWarming) && self.open_turn != Some("toolUse");
         if outline.is_input() || is_warming_at_rest || matches!(kind, Kind::Reply(_)) {
             self.end_turn();
             self.wait_until(*at);
@@ -268,6 +286,8 @@ fn replay<'a>(
         last_commit: (0, 0),
         anchor: None,
         open_turn: None,
+        watch: Watch::default(),
+        unreported: 0,
         turns: Vec::new(),
         compactions: 0,
         prepared_when_idle: false,
@@ -303,10 +323,8 @@ pub fn run(plugins: &Plugins, options: &Options) -> Result<Report> {
 
     let (turns, commits) = (&drawn.turns, drawn.compactions);
     let prepares = turns.iter().filter(|turn| turn.prepare).count();
-    let json = json!({
-        "window": window, "prepares": prepares, "commits": commits, "turns": turns, "bill": bills,
-        "warnings": file.problems,
-    });
+    let json = Findings { window, prepares, commits, turns, bill: &bills, warnings: &file.problems };
+    let json = serde_json::to_string(&json)?;
     let totals = format!("Turns: {}. Prepared (P): {prepares}. Committed (C): {commits}.", turns.len());
     let table = bills.map(|bills| format!("\n\n{}", bills.table())).unwrap_or_default();
     Ok(Report { text: chart::draw(turns, window.into()) + &totals + &table, json, exit_code: 0 })

@@ -2,11 +2,13 @@
 
 #![allow(unsafe_code)]
 
+use forefold_abi::asks::Ask;
 use forefold_host::publish::{self, Origin};
 use forefold_host::{Ancestors, Plugins, Step};
-use napi::bindgen_prelude::{Env, Object, Result};
+use napi::bindgen_prelude::{Either, Env, Object, Result};
 use napi_derive::napi;
 use serde_json::json;
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -46,9 +48,14 @@ impl Host {
         self.0.report().to_string()
     }
 
+    /// Most events end at once. Those give their result, since making a `Run` costs more than they do.
     #[napi(catch_unwind)]
-    pub fn start(&self, input: String) -> Result<Run> {
-        Ok(Run(Arc::new(self.0.start(input.into_bytes()).map_err(|_| napi::Error::from_reason("invalid event"))?)))
+    pub fn start(&self, input: String) -> Result<Either<String, Run>> {
+        let run = self.0.start(input.into_bytes()).map_err(|_| napi::Error::from_reason("invalid event"))?;
+        Ok(match run.next(false) {
+            Step::Done(result) => Either::A(result.to_string()),
+            first => Either::B(Run(Arc::new(run), Cell::new(Some(first)))),
+        })
     }
 
     /// Resolves to the answer to an ask about an ancestor of the session whose header names `parent`.
@@ -62,9 +69,10 @@ impl Host {
     ) -> Result<Object<'env>> {
         let ancestors = self.1.clone();
         in_background(env, move || {
-            let ask = forefold_abi::json::parse(ask.as_bytes()).map_err(std::io::Error::from)?;
+            let ask = Ask::from_json(ask.as_bytes()).map_err(std::io::Error::from)?;
             let mut ancestors = ancestors.lock().unwrap_or_else(PoisonError::into_inner);
-            Ok(ancestors.answer(Path::new(&parent), generation as usize, &ask).to_string())
+            let answer = ancestors.answer(Path::new(&parent), generation as usize, &ask);
+            Ok(answer.unwrap_or("null".into()))
         })
     }
 
@@ -81,15 +89,16 @@ impl Host {
     }
 }
 
+/// With its first step, until that is polled.
 #[napi]
-pub struct Run(Arc<forefold_host::Run>);
+pub struct Run(Arc<forefold_host::Run>, Cell<Option<Step>>);
 
 #[napi]
 impl Run {
     /// The next step, if it needs no waiting.
     #[napi(catch_unwind)]
     pub fn poll(&self) -> String {
-        encode(self.0.next(false))
+        encode(self.1.take().unwrap_or_else(|| self.0.next(false)))
     }
 
     #[napi(catch_unwind)]

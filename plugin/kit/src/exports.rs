@@ -70,7 +70,7 @@ pub unsafe fn start(input: *const u8, len: usize, handler: fn(Input, Link) -> Bo
         let describe = |error: serde_json::Error| {
             format!("the input is not a valid event ({:?} error at column {})", error.classify(), error.column())
         };
-        Ok(handler(forefold_abi::json::parse(json).map_err(describe)?, link.clone()))
+        Ok(handler(Input::from_json(json).map_err(describe)?, link.clone()))
     });
     let future = future.flatten().unwrap_or_else(|reason| Box::pin(async { Err(reason) }));
     let handle = NEXT_HANDLE.fetch_add(1, Ordering::Relaxed);

@@ -59,7 +59,7 @@ impl Link {
     }
 
     fn send(&self, id: u64, ask: &Ask) {
-        let json = serde_json::to_vec(ask).expect("asks are plain JSON");
+        let json = ask.to_json();
         self.0.asks.lock().unsent.push_back((id, json));
         self.0.waker.wake();
     }

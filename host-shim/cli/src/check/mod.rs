@@ -4,6 +4,7 @@ mod sample;
 
 use crate::Report;
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use forefold_abi::asks::Ask;
 use forefold_abi::table::*;
 use forefold_host::library::{self, Call, Hook, Module};
 use forefold_host::{Plugins, printable};
@@ -72,7 +73,7 @@ fn cannot(_ask: &[u8]) -> Vec<u8> {
 }
 
 fn from_sample(ask: &[u8]) -> Vec<u8> {
-    serde_json::from_slice(ask).ok().and_then(sample::answer).unwrap_or_default().to_string().into()
+    Ask::from_json(ask).ok().and_then(sample::answer).unwrap_or_default().to_string().into()
 }
 
 fn start(module: &Module, hook: Hook, input: Option<&[u8]>) -> Result<Call> {
@@ -89,7 +90,7 @@ fn drive(call: &Call, steps: usize) -> Result<Option<(u32, Vec<u8>)>> {
             FOREFOLD_PENDING => ensure!(!wait, "next returned FOREFOLD_PENDING although it was told to wait"),
             FOREFOLD_ASK => {
                 ensure!(
-                    serde_json::from_slice::<Value>(&data).is_ok_and(|ask| ask["type"].is_string()),
+                    forefold_abi::json::parse::<Value>(&data).is_ok_and(|ask| ask["type"].is_string()),
                     "an ask is malformed"
                 );
                 call.reply(step.ask, &from_sample(&data));
@@ -241,7 +242,7 @@ pub fn run(Options { library, under, only }: &Options) -> Result<Report> {
     let (mut lines, mut checks) = (Vec::new(), Vec::new());
     if let Some(number) = only {
         run_here(library, CHECKS.get(*number).context("no such check")?.1)?;
-        return Ok(Report { text: "ok".into(), json: true.into(), exit_code: 0 });
+        return Ok(Report { text: "ok".into(), json: true.to_string(), exit_code: 0 });
     }
     library.metadata().with_context(|| format!("cannot read {}", library.display()))?;
     for (number, (name, _)) in CHECKS.iter().enumerate() {
@@ -257,7 +258,7 @@ pub fn run(Options { library, under, only }: &Options) -> Result<Report> {
     lines.push(if conforms { "It conforms." } else { "It does not conform." }.into());
     Ok(Report {
         text: lines.join("\n"),
-        json: json!({ "conforms": conforms, "checks": checks }),
+        json: json!({ "conforms": conforms, "checks": checks }).to_string(),
         exit_code: if conforms { 0 } else { 3 },
     })
 }

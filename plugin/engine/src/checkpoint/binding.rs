@@ -35,7 +35,7 @@ pub fn family(model_id: &str) -> String {
 /// The account that a JWT names. It outlives the token, which is renewed every few hours.
 pub fn named_account(credential: &str) -> Option<String> {
     let claims = BASE64_URL_SAFE_NO_PAD.decode(credential.split('.').nth(1)?.trim_end_matches('=')).ok()?;
-    let claims: Value = serde_json::from_slice(&claims).ok()?;
+    let claims: Value = forefold_abi::json::parse(&claims).ok()?;
     claims["https://api.openai.com/auth"]["chatgpt_account_id"].as_str().or(claims["sub"].as_str()).map(Into::into)
 }
 

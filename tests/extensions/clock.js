@@ -1,7 +1,7 @@
 // Stops Pi's clock. Each tool call then takes a fixed time, and `/skip TIME` goes on to that time or to the next long
 // timer, whichever comes first. The time is kept in the file `~/clock`, for the backend and for the next process.
 
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate as settled } from "node:timers/promises";
 
@@ -32,7 +32,9 @@ function stopClock() {
   return function skip(until) {
     const [timer, due] = [...timers].filter(([, { at }]) => at <= until).sort(([, a], [, b]) => a.at - b.at)[0] ?? [];
     now = Math.max(now, due?.at ?? until);
-    writeFileSync(file, String(now));
+    // The backend may read it at any moment.
+    writeFileSync(`${file}.new`, String(now));
+    renameSync(`${file}.new`, file);
     clearTimeout(timer);
     due?.fire();
   };

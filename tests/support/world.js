@@ -89,8 +89,10 @@ export class World {
     return this.write(`${name}.js`, `export default (pi) => (${body})(pi, ${JSON.stringify(data)});`);
   }
 
+  /** Without a line that Pi is still writing. */
   get entries() {
-    return parseLines(readFileSync(this.session, "utf8"));
+    const text = readFileSync(this.session, "utf8");
+    return parseLines(text.slice(0, text.lastIndexOf("\n") + 1));
   }
 
   get checkpoints() {

@@ -132,10 +132,10 @@ describe("control", { concurrency: 2 }, () => {
     assert.match(world.lastTurn.text, RETOLD);
   });
 
-  test("just after a resume, the summary is written from the item alone, and an edit stays beside it", async (t) => {
+  test("just after a resume, the summary is written from the item alone, and an edit still holds", async (t) => {
     const world = await World.create(t, { settings: BY_HAND });
     let pi = await world.compacted();
-    pi.dialog = ({ prefill }) => ({ value: `${prefill}\n${CORRECTION}` });
+    pi.dialog = ({ prefill }) => ({ value: `${prefill.replace(/^.*billing table.*\n/gm, "")}\n${CORRECTION}` });
     await pi.command("/forefold edit");
     await pi.work(0, "The latest words.");
     const { item } = world.lastTurn;
@@ -145,9 +145,8 @@ describe("control", { concurrency: 2 }, () => {
     await pi.work(0);
     const [, asked, ...more] = world.backend.compactions;
     assert.deepEqual([asked?.item, asked?.plain, more], [item, [], []]);
-    for (const saved of [FIRST_INSTRUCTION, CORRECTION, "The latest words."]) {
-      assert.deepEqual([asked.text.includes(saved), world.lastTurn.text.includes(saved)], [false, true], saved);
-    }
+    const held = ({ text }) => [FIRST_INSTRUCTION, CORRECTION, "The latest words."].filter((it) => text.includes(it));
+    assert.deepEqual([held(asked), held(world.lastTurn)], [[], [CORRECTION, "The latest words."]]);
     assert.match(world.lastTurn.text, new RegExp(`Retold steps ${asked.known.join()}\\.`));
     assert.ok(asked.known.length > 0);
     assert.doesNotMatch(pi.notices.join(), /checkpoint_incompatible/);

@@ -48,6 +48,13 @@ pub struct Facts {
     pub rival: bool,
 }
 
+impl Facts {
+    /// The witness, if it was sent to the model that these facts name.
+    pub fn own_witness(&self) -> Option<&WitnessRef> {
+        self.witness.as_ref().filter(|witness| witness.model == self.model.key())
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]

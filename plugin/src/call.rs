@@ -77,7 +77,7 @@ impl<'a> Call<'a> {
 
     /// Who the next request goes out as. The account is known only once the model has been sent one.
     pub fn reader(&self) -> Reader {
-        let has_sent = self.facts.witness.as_ref().is_some_and(|witness| witness.model == self.facts.model.key());
+        let has_sent = self.facts.own_witness().is_some();
         let sender = self.session.schedule.lock().sender().filter(|_| has_sent).cloned();
         sender.unwrap_or_else(|| Reader::new(&self.facts.model, None))
     }

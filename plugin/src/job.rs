@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 /// The witness, if it is of this model and of a context that still stands, and the estimated tokens since.
 pub async fn witness<'a>(call: &'a Call<'_>) -> Option<(&'a WitnessRef, u64)> {
-    let witness = call.facts.witness.as_ref().filter(|witness| witness.model == call.facts.model.key())?;
+    let witness = call.facts.own_witness()?;
     let since = branch::tail_after(&call.host, &witness.leaf_id, &[]).await?;
     Some((witness, since.iter().map(|entry| entry.size.tokens()).sum()))
 }

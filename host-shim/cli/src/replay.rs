@@ -12,7 +12,7 @@ use forefold_abi::pricing::{SUMMARY_TOKENS, transcribed_share};
 use forefold_host::Plugins;
 use forefold_host::session_file::SessionFile;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -81,18 +81,14 @@ struct Replay<'a> {
 }
 
 impl<'a> Replay<'a> {
-    fn emit(&mut self, event: Event) {
-        if let Policy::Modules { .. } = self.policy {
-            self.host.emit(event);
-        }
+    fn emit(&mut self, event: Event) -> Value {
+        if let Policy::Modules { .. } = self.policy { self.host.emit(event) } else { Value::Null }
     }
 
     fn message(&mut self, size: Size, reported: Option<u64>, output: Option<u64>) {
-        if let Policy::Modules { .. } = self.policy {
-            let unreported = Some(std::mem::take(&mut self.unreported));
-            let watch = self.host.emit(Event::Message { size, unreported, reported, output, request: None });
-            self.watch = Watch::deserialize(watch).unwrap_or_default();
-        }
+        let unreported = Some(std::mem::take(&mut self.unreported));
+        let watch = self.emit(Event::Message { size, unreported, reported, output, request: None });
+        self.watch = Watch::deserialize(watch).unwrap_or_default();
     }
 
     fn tokens(&self) -> u64 {

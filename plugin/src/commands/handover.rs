@@ -64,8 +64,7 @@ pub async fn on_leaving(call: &Call<'_>, next: &Model) {
 async fn write(call: &Call<'_>, compacted: &Compacted, asked_by: Trigger) -> Result<(), Failure> {
     let Call { facts, host, .. } = call;
     let mut order = Order { trigger: Trigger::Handover, notes: facts.notes.clone(), ..Order::default() };
-    let usable = facts.witness.as_ref().filter(|witness| witness.model == facts.model.key());
-    let shown = if let Some(witness) = usable.filter(|witness| compacted.is_covered_by(&witness.leaf_id)) {
+    let shown = if let Some(witness) = facts.own_witness().filter(|witness| compacted.is_covered_by(&witness.leaf_id)) {
         order.leaf.clone_from(&witness.leaf_id);
         Shown::Conversation
     } else {

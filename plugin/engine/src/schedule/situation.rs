@@ -52,8 +52,7 @@ impl Situation {
             Compactor::Forefold
         };
         let (threshold, compaction) = (Threshold::new(host, &model), facts.compaction.clone());
-        let witness = facts.witness.as_ref().filter(|witness| witness.model == model.key());
-        let server = witness.and_then(|witness| witness.server.clone()).unwrap_or_default();
+        let server = facts.own_witness().and_then(|witness| witness.server.clone()).unwrap_or_default();
         let observational_memory = host.observational_memory;
         let paused = facts.notes.iter().rev().find_map(|note| note.paused).unwrap_or(false);
         let hold_below = facts.notes.iter().rev().find_map(|note| note.hold_below).unwrap_or(0);
